@@ -1,0 +1,1 @@
+//! Who a rank is and where its peers are.

@@ -1,0 +1,5 @@
+//! The MPI engine: matching, protocols, communicators and collectives.
+
+mod error;
+
+pub use error::{Error, ErrorClass, Result};

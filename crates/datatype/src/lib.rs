@@ -1,0 +1,1 @@
+//! Type trees, their normal form, and the pack and reduction kernels.

@@ -1,0 +1,1 @@
+//! The table of MPI procedures and constants, and its generator.

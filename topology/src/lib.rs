@@ -1,0 +1,1 @@
+//! Locality and binding, from hwloc.
