@@ -1,1 +1,41 @@
 //! Who a rank is and where its peers are.
+//!
+//! A rank calls [`Job::join`]. Whatever started it, it ends up with two pieces of memory that it
+//! shares with the job's other ranks on its node: the [`Roster`], which describes the job, and an
+//! empty file for the shared-memory transport. The [`desk`] hands both out.
+
+pub mod desk;
+mod job;
+mod roster;
+pub mod variables;
+
+pub use job::{Job, exit_status};
+pub use roster::{Description, Roster, Seat};
+
+/// Why a process could not join its job, or reach its launcher afterwards.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{name} is {value:?}, which is not what a launcher sets it to")]
+    Variable { name: &'static str, value: String },
+    #[error("cannot {action}: {source}")]
+    System {
+        action: &'static str,
+        source: std::io::Error,
+    },
+    #[error("{0}")]
+    Launcher(String),
+}
+
+/// Names the action that a failed system call was part of.
+trait Doing<T> {
+    fn doing(self, action: &'static str) -> Result<T, Error>;
+}
+
+impl<T, E: Into<std::io::Error>> Doing<T> for Result<T, E> {
+    fn doing(self, action: &'static str) -> Result<T, Error> {
+        self.map_err(|source| Error::System {
+            action,
+            source: source.into(),
+        })
+    }
+}

@@ -1,0 +1,237 @@
+//! The description of a job, in memory that a node's ranks and their launcher share.
+//!
+//! The file holds a [`Header`], a [`Seat`] for each rank of this node, and a [`Place`] for each
+//! rank of the job. A rank pays only for the pages of places that it looks at.
+//!
+//! Accesses are relaxed unless they say otherwise: the creator's writes come before the system
+//! call that hands the file over.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
+
+use memmap2::MmapRaw;
+use rustix::fs::{MemfdFlags, ftruncate, memfd_create};
+use rustix::rand::{GetRandomFlags, getrandom};
+use rustix::thread::CpuSet;
+
+const UNBOUND: u32 = u32::MAX;
+const WAITING_CAPACITY: usize = 240;
+
+/// What the creator of a roster knows about the job.
+pub struct Description<'a> {
+    /// The node of each rank. Nodes are numbered from 0.
+    pub nodes: &'a [u32],
+    pub this_node: u32,
+    pub universe_size: u32,
+    /// An upper bound on the CPUs that this node's ranks can keep busy.
+    pub cpu_limit: u32,
+}
+
+#[repr(C, align(64))]
+struct Header {
+    size: AtomicU32,
+    local_size: AtomicU32,
+    universe_size: AtomicU32,
+    cpu_limit: AtomicU32,
+    /// How many seats have added their affinity mask to `cpus`.
+    seated: AtomicU32,
+    cpus: [AtomicU64; CpuSet::MAX_CPU / 64],
+}
+
+/// The state of one rank of this node.
+#[repr(C, align(64))]
+pub struct Seat {
+    app_number: AtomicU32,
+    first_cpu: AtomicU32,
+    taken: AtomicBool,
+    finalized: AtomicBool,
+    waiting_len: AtomicU8,
+    waiting: [AtomicU8; WAITING_CAPACITY],
+}
+
+#[repr(C)]
+struct Place {
+    node: AtomicU32,
+    local_rank: AtomicU32,
+}
+
+/// A mapping of the roster file.
+pub struct Roster {
+    file: OwnedFd,
+    map: MmapRaw,
+    size: usize,
+    local_size: usize,
+}
+
+impl Roster {
+    pub fn create(job: &Description) -> io::Result<Self> {
+        let size = job.nodes.len();
+        let local_size = job.nodes.iter().filter(|&&n| n == job.this_node).count();
+        let file = memfd_create("weft-roster", MemfdFlags::CLOEXEC)?;
+        ftruncate(&file, Self::file_len(size, local_size) as u64)?;
+        let map = MmapRaw::map_raw(&file)?;
+        let roster = Self {
+            file,
+            map,
+            size,
+            local_size,
+        };
+
+        let header = roster.header();
+        header.size.store(size as u32, Relaxed);
+        header.local_size.store(local_size as u32, Relaxed);
+        header.universe_size.store(job.universe_size, Relaxed);
+        header.cpu_limit.store(job.cpu_limit, Relaxed);
+        for seat in roster.seats() {
+            seat.first_cpu.store(UNBOUND, Relaxed);
+        }
+        let node_count = job.nodes.iter().max().map_or(0, |&last| last as usize + 1);
+        let mut placed = vec![0; node_count];
+        for (place, &node) in roster.places().iter().zip(job.nodes) {
+            place.node.store(node, Relaxed);
+            place.local_rank.store(placed[node as usize], Relaxed);
+            placed[node as usize] += 1;
+        }
+        Ok(roster)
+    }
+
+    pub(crate) fn open(file: OwnedFd) -> io::Result<Self> {
+        let map = MmapRaw::map_raw(&file)?;
+        let mut roster = Self {
+            file,
+            map,
+            size: 0,
+            local_size: 0,
+        };
+        if roster.map.len() >= size_of::<Header>() {
+            roster.size = roster.header().size.load(Relaxed) as usize;
+            roster.local_size = roster.header().local_size.load(Relaxed) as usize;
+        }
+        if roster.map.len() != Self::file_len(roster.size, roster.local_size) {
+            return Err(io::Error::other("it has the wrong length"));
+        }
+        Ok(roster)
+    }
+
+    fn file_len(size: usize, local_size: usize) -> usize {
+        size_of::<Header>() + local_size * size_of::<Seat>() + size * size_of::<Place>()
+    }
+
+    fn header(&self) -> &Header {
+        // SAFETY: the mapping is page aligned, at least this long, and made of atomics only.
+        unsafe { &*self.map.as_ptr().cast() }
+    }
+
+    /// The seats, by local rank.
+    pub fn seats(&self) -> &[Seat] {
+        // SAFETY: as for the header; the constructors checked the length against `local_size`.
+        unsafe {
+            let first = self.map.as_ptr().add(size_of::<Header>());
+            std::slice::from_raw_parts(first.cast(), self.local_size)
+        }
+    }
+
+    #[inline]
+    fn places(&self) -> &[Place] {
+        // SAFETY: as for the seats, which the places follow.
+        unsafe { std::slice::from_raw_parts(self.seats().as_ptr_range().end.cast(), self.size) }
+    }
+
+    pub fn file(&self) -> BorrowedFd<'_> {
+        self.file.as_fd()
+    }
+
+    pub(crate) fn size(&self) -> u32 {
+        self.size as u32
+    }
+
+    pub(crate) fn universe_size(&self) -> u32 {
+        self.header().universe_size.load(Relaxed)
+    }
+
+    #[inline]
+    pub(crate) fn node_of(&self, rank: u32) -> u32 {
+        self.places()[rank as usize].node.load(Relaxed)
+    }
+
+    #[inline]
+    pub(crate) fn local_rank_of(&self, rank: u32) -> u32 {
+        self.places()[rank as usize].local_rank.load(Relaxed)
+    }
+
+    /// Records the CPUs that a rank really has, which a wrapper such as `taskset` may have changed.
+    pub(crate) fn take_seat(&self, local_rank: u32, affinity: &CpuSet) {
+        let header = self.header();
+        for cpu in (0..CpuSet::MAX_CPU).filter(|&cpu| affinity.is_set(cpu)) {
+            header.cpus[cpu / 64].fetch_or(1 << (cpu % 64), Relaxed);
+        }
+        if !self.seats()[local_rank as usize].taken.swap(true, Relaxed) {
+            // Release: whoever counts this seat sees its mask.
+            header.seated.fetch_add(1, Release);
+        }
+    }
+
+    pub(crate) fn node_cpus(&self) -> u32 {
+        let header = self.header();
+        let limit = header.cpu_limit.load(Relaxed);
+        // Acquire: pairs with `take_seat`.
+        if (header.seated.load(Acquire) as usize) < self.local_size {
+            return limit;
+        }
+        let words = header.cpus.iter();
+        limit.min(words.map(|word| word.load(Relaxed).count_ones()).sum())
+    }
+}
+
+impl Seat {
+    /// Says which program the rank runs and where it is bound, before the rank starts.
+    pub fn assign(&self, app_number: u32, first_cpu: Option<u32>) {
+        self.app_number.store(app_number, Relaxed);
+        self.first_cpu.store(first_cpu.unwrap_or(UNBOUND), Relaxed);
+    }
+
+    pub(crate) fn app_number(&self) -> u32 {
+        self.app_number.load(Relaxed)
+    }
+
+    pub(crate) fn first_cpu(&self) -> Option<u32> {
+        Some(self.first_cpu.load(Relaxed)).filter(|&cpu| cpu != UNBOUND)
+    }
+
+    /// The launcher reads this after a system call has told it of the rank's exit or request.
+    pub fn finalized(&self) -> bool {
+        self.finalized.load(Relaxed)
+    }
+
+    pub fn set_finalized(&self, finalized: bool) {
+        self.finalized.store(finalized, Relaxed);
+    }
+
+    /// The call that the rank waits in. The text of a rank that is moving on may be torn.
+    pub fn waiting(&self) -> Option<String> {
+        // Acquire: pairs with `set_waiting`.
+        let len = usize::from(self.waiting_len.load(Acquire));
+        let bytes = self.waiting.iter().take(len).map(|byte| byte.load(Relaxed));
+        (len > 0).then(|| String::from_utf8_lossy(&bytes.collect::<Vec<_>>()).into_owned())
+    }
+
+    pub(crate) fn set_waiting(&self, call: Option<&str>) {
+        let call = call.unwrap_or_default();
+        for (slot, byte) in self.waiting.iter().zip(call.bytes()) {
+            slot.store(byte, Relaxed);
+        }
+        // Release: the text comes before its length.
+        let len = call.len().min(WAITING_CAPACITY);
+        self.waiting_len.store(len as u8, Release);
+    }
+}
+
+/// Bytes that no other process can guess.
+pub(crate) fn random<const N: usize>() -> io::Result<[u8; N]> {
+    let mut bytes = [0; N];
+    // The kernel fills up to 256 bytes in one call.
+    getrandom(&mut bytes, GetRandomFlags::empty())?;
+    Ok(bytes)
+}

@@ -1,0 +1,19 @@
+//! The environment variables that mpiexec gives to each rank.
+
+use crate::Error;
+
+pub const RANK: &str = "WEFT_RANK";
+pub const SIZE: &str = "WEFT_SIZE";
+pub const LOCAL_RANK: &str = "WEFT_LOCAL_RANK";
+pub const LOCAL_SIZE: &str = "WEFT_LOCAL_SIZE";
+/// The name of the launcher's [desk](crate::desk) on this node.
+pub const LAUNCHER: &str = "WEFT_LAUNCHER";
+
+/// The `WEFT_` names that are not settings, and so are not misspelt ones either.
+pub const ALL: [&str; 5] = [RANK, SIZE, LOCAL_RANK, LOCAL_SIZE, LAUNCHER];
+
+/// Reads a number that a launcher must have set.
+pub(crate) fn number<T: std::str::FromStr>(name: &'static str) -> Result<T, Error> {
+    let value = std::env::var(name).unwrap_or_default();
+    value.parse().map_err(|_| Error::Variable { name, value })
+}
