@@ -1,0 +1,58 @@
+//! Builds the C programs in `tests/c` and runs them on an installed Weft.
+//!
+//! | Variable | Meaning |
+//! |---|---|
+//! | `TEST_MPI_PREFIX` | where Weft is installed; `cargo xtask test` sets it |
+//! | `TEST_MPI_LAUNCHER` | replaces `mpiexec`, as in `srun --mpi=pmix`; `-n N PROGRAM` follows it |
+//! | `MPI_PEERS` | the folder for outside packages; `target/peers` by default |
+//! | `CI` | if `true`, a test that lacks a tool fails instead of being skipped |
+//!
+//! Jobs inherit the environment, so `WEFT_TRANSPORTS` reruns any suite over another transport.
+
+mod job;
+pub mod outside;
+mod program;
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+pub use job::{Finished, Job};
+pub use program::{Abi, Program};
+
+/// Runs `tests/c/<source>`, a program that uses `check.h`, under each ABI, and expects it to pass.
+#[track_caller]
+pub fn passes(source: &str, ranks: u32) {
+    for program in Program::for_each_abi(source) {
+        program.job(ranks).passes();
+    }
+}
+
+/// Declares a test for each `name: "source.c", ranks;` that calls [`passes`].
+#[macro_export]
+macro_rules! c_tests {
+    ($($name:ident: $source:literal, $ranks:literal;)*) => {$(
+        #[test]
+        fn $name() {
+            $crate::passes($source, $ranks);
+        }
+    )*};
+}
+
+/// A file of the installation under test, such as `bin/mpiexec`.
+pub fn installed(file: &str) -> PathBuf {
+    let prefix = env::var_os("TEST_MPI_PREFIX")
+        .expect("run `cargo xtask test`, or set TEST_MPI_PREFIX to an installed Weft");
+    repository().join(prefix).join(file)
+}
+
+pub fn repository() -> &'static Path {
+    let tests = Path::new(env!("CARGO_MANIFEST_DIR"));
+    tests.parent().expect("tests/ is inside the repository")
+}
+
+/// Runs a tool that must succeed, and returns its standard output.
+#[track_caller]
+pub fn output_of(command: &mut Command) -> String {
+    Finished::of(command).succeeded().stdout
+}

@@ -1,0 +1,69 @@
+//! Compiles test programs.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use crate::{Job, installed, output_of, outside, repository};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Abi {
+    /// Built by Weft's `mpicc`.
+    Standard,
+    /// Built by MPICH's own `mpicc`, like a user's existing binary.
+    Mpich,
+}
+
+/// A compiled program, which is deleted when dropped.
+pub struct Program {
+    folder: TempDir,
+    path: PathBuf,
+}
+
+impl Program {
+    /// Compiles `tests/c/<source>` for the standard ABI.
+    #[track_caller]
+    pub fn new(source: &str) -> Self {
+        Self::compile(&installed("bin/mpicc"), Abi::Standard, source)
+    }
+
+    /// Compiles it for the standard ABI and, unless that tier is skipped, for MPICH's.
+    #[track_caller]
+    pub fn for_each_abi(source: &str) -> Vec<Self> {
+        let mut programs = vec![Self::new(source)];
+        if let Some(mpich) = outside::mpich() {
+            programs.push(Self::compile(&mpich.join("bin/mpicc"), Abi::Mpich, source));
+        }
+        programs
+    }
+
+    #[track_caller]
+    fn compile(mpicc: &Path, abi: Abi, source: &str) -> Self {
+        let sources = repository().join("tests/c");
+        let folder = TempDir::with_prefix("weft-test-").expect("a temporary folder");
+        let name = source.trim_end_matches(".c").replace('/', "-");
+        let path = folder.path().join(format!("{name}-{abi:?}"));
+        output_of(
+            Command::new(mpicc)
+                .env("MPICH_CC", "cc")
+                .args(["-D_GNU_SOURCE", "-pthread", "-Wall", "-Werror"])
+                // gcc takes MPICH's MPI_STATUSES_IGNORE, which is not null, for an empty array.
+                .args((abi == Abi::Mpich).then_some("-Wno-stringop-overflow"))
+                .arg("-I")
+                .args([&sources, &sources.join(source)])
+                .args(["-lm", "-o"])
+                .arg(&path),
+        );
+        Self { folder, path }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// A job of this program, which runs in the program's own temporary folder.
+    pub fn job(&self, ranks: u32) -> Job {
+        Job::new(&self.path, ranks).in_folder(self.folder.path())
+    }
+}
