@@ -1,1 +1,30 @@
-//! Type trees, their normal form, and the pack and reduction kernels.
+//! Type trees, their normal form, and the pack and reduction kernels (MPI 5.0, chapter 5).
+//!
+//! A [`Datatype`] remembers its [`Constructor`]. Commit compiles that tree to a layout, and a
+//! [`Buffer`] puts a layout at an address, where any range of its packed bytes can be read,
+//! written or listed. An [`Op`] bound to a type is a [`Reducer`]. Nothing here knows of ranks.
+
+mod array;
+mod basic;
+mod buffer;
+mod constructor;
+mod datatype;
+mod error;
+mod external32;
+mod kernel;
+mod layout;
+mod measures;
+mod reduce;
+mod signature;
+mod simd;
+mod wide_float;
+
+pub use array::{Darray, Distribution, Order, Subarray};
+pub use basic::Basic;
+pub use buffer::Buffer;
+pub use constructor::Constructor;
+pub use datatype::{Datatype, MAX_NESTING};
+pub use error::{Error, ErrorKind, Result};
+pub use layout::{Run, Runs};
+pub use reduce::{Builtin, Op, Reducer};
+pub use simd::{SimdLevel, cap_simd_level, simd_level};

@@ -1,0 +1,252 @@
+//! Elements of a type at an address, seen as the bytes that they pack to.
+
+use std::mem::MaybeUninit;
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::datatype::Repr;
+use crate::error::{ensure, error};
+use crate::layout::{Decoder, Encoder, Node, Piece};
+use crate::{Datatype, Result, Runs, kernel};
+
+/// Bytes that pass through the stack at a time, when neither side of a copy is contiguous.
+pub(crate) const STAGING_BYTES: usize = 16 * 1024;
+
+/// A message buffer. It keeps its layout alive, so the type may be freed, but not its memory.
+///
+/// It has no position: every operation names a range of the packed bytes, and finds its start at
+/// a cost that follows the depth of the type.
+#[derive(Clone, Debug)]
+pub struct Buffer {
+    /// The first packed byte.
+    start: *mut u8,
+    len: usize,
+    /// `None` when contiguous. The buffer is the first `len` packed bytes of it.
+    layout: Option<Arc<Node>>,
+}
+
+// SAFETY: a buffer only names memory. Each access is `unsafe`, and left to the caller to order.
+unsafe impl Send for Buffer {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Buffer {}
+
+impl Buffer {
+    /// Fails if the type is not committed or the length overflows. `base` may be null (`MPI_BOTTOM`).
+    #[inline(always)]
+    pub fn new(base: *const u8, count: usize, datatype: &Datatype) -> Result<Self> {
+        let dense = match &datatype.0 {
+            Repr::Basic(basic) => basic.dense_size().map(|size| (0, size)),
+            Repr::Derived(derived) if derived.is_dense() => {
+                Some((datatype.true_lb(), datatype.size()))
+            }
+            Repr::Derived(_) => None,
+        };
+        match dense.and_then(|(offset, size)| Some((offset, packed_len(count, size)?))) {
+            Some((offset, len)) => Ok(Self::bytes(base.wrapping_offset(offset), len)),
+            None => Self::with_layout(base, count, datatype),
+        }
+    }
+
+    #[inline(never)]
+    fn with_layout(base: *const u8, count: usize, datatype: &Datatype) -> Result<Self> {
+        ensure!(
+            datatype.is_committed(),
+            Type,
+            "the datatype is not committed; call MPI_Type_commit first"
+        );
+        let (size, extent) = (datatype.size(), datatype.extent());
+        if count == 0 || size == 0 {
+            return Ok(Self::bytes(base, 0));
+        }
+        let reach = packed_len(count - 1, extent.unsigned_abs())
+            .and_then(|reach| datatype.true_extent().checked_add_unsigned(reach));
+        let len = reach.and(packed_len(count, size)).ok_or_else(|| {
+            error!(
+                Count,
+                "count = {count} of a datatype of size {size} and extent {extent} overflows 63 bits"
+            )
+        })?;
+        let element = datatype.layout();
+        let piece = if count == 1 {
+            &element.piece
+        } else {
+            datatype.array_layout()
+        };
+        Ok(Self::from_piece(
+            base.wrapping_offset(element.offset),
+            len,
+            piece.clone(),
+        ))
+    }
+
+    fn from_piece(start: *const u8, len: usize, piece: Piece) -> Self {
+        let layout = match piece {
+            Piece::Run(_) => None,
+            Piece::Node(node) => Some(node),
+        };
+        Self {
+            start: start.cast_mut(),
+            len,
+            layout,
+        }
+    }
+
+    #[inline]
+    pub const fn bytes(base: *const u8, len: usize) -> Self {
+        Self {
+            start: base.cast_mut(),
+            len,
+            layout: None,
+        }
+    }
+
+    /// Packed bytes.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The address of the data, if it is one run of bytes.
+    #[inline]
+    pub fn contiguous(&self) -> Option<*mut u8> {
+        self.layout.is_none().then_some(self.start)
+    }
+
+    /// The same layout, `bytes` further on in memory.
+    #[inline]
+    #[must_use]
+    pub fn shifted(mut self, bytes: isize) -> Self {
+        self.start = self.start.wrapping_offset(bytes);
+        self
+    }
+
+    /// The lowest address of the data and the one after the highest, saturating.
+    #[inline]
+    pub fn span(&self) -> Range<isize> {
+        let span = match &self.layout {
+            None => 0..self.len as isize,
+            Some(node) => node.span_of_prefix(self.len),
+        };
+        span.start.saturating_add(self.start as isize)..span.end.saturating_add(self.start as isize)
+    }
+
+    /// The mean length of the contiguous runs, or a little less.
+    pub fn mean_run(&self) -> usize {
+        self.layout
+            .as_ref()
+            .map_or(self.len, |node| node.size / node.runs)
+    }
+
+    /// Lists where `len` packed bytes from `offset` on lie in memory.
+    pub fn runs(&self, offset: usize, len: usize) -> Runs<'_> {
+        assert!(
+            offset <= self.len && len <= self.len - offset,
+            "the range lies inside the buffer"
+        );
+        Runs::new(self.piece(), self.start as isize, offset..offset + len)
+    }
+
+    fn piece(&self) -> Piece<&Node> {
+        self.layout
+            .as_deref()
+            .map_or(Piece::Run(self.len), Piece::Node)
+    }
+
+    /// Copies `len` packed bytes, from `offset` on, to `out`.
+    ///
+    /// # Safety
+    /// The range lies within [`Self::len`] and its memory is readable. `out` has room for `len`
+    /// bytes and does not overlap the data.
+    #[inline]
+    pub unsafe fn pack(&self, offset: usize, out: *mut u8, len: usize) {
+        debug_assert!(offset + len <= self.len);
+        // SAFETY: passed on from the caller.
+        unsafe {
+            match &self.layout {
+                None => out.copy_from_nonoverlapping(self.start.wrapping_add(offset), len),
+                Some(node) => kernel::pack(node, self.start, offset, out, len),
+            }
+        }
+    }
+
+    /// Replaces `len` packed bytes, from `offset` on, with those at `from`. Gaps are not written.
+    ///
+    /// # Safety
+    /// The range lies within [`Self::len`] and its memory is writable. `from` has `len` readable
+    /// bytes that do not overlap the data.
+    #[inline]
+    pub unsafe fn unpack(&self, offset: usize, from: *const u8, len: usize) {
+        debug_assert!(offset + len <= self.len);
+        // SAFETY: passed on from the caller.
+        unsafe {
+            match &self.layout {
+                None => from.copy_to_nonoverlapping(self.start.wrapping_add(offset), len),
+                Some(node) => kernel::unpack(node, self.start, offset, from, len),
+            }
+        }
+    }
+
+    /// Replaces the first `len` packed bytes with those of `source`.
+    ///
+    /// # Safety
+    /// Both buffers have at least `len` bytes, writable here and readable there, and no byte of
+    /// data is in both.
+    #[inline]
+    pub unsafe fn copy_from(&self, source: &Buffer, len: usize) {
+        // SAFETY: passed on from the caller.
+        unsafe {
+            match (self.contiguous(), source.contiguous()) {
+                (Some(to), _) => source.pack(0, to, len),
+                (None, Some(from)) => self.unpack(0, from, len),
+                (None, None) => self.copy_staged(source, len),
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for [`Self::copy_from`].
+    #[inline(never)]
+    unsafe fn copy_staged(&self, source: &Buffer, len: usize) {
+        let mut staging = MaybeUninit::<[u8; STAGING_BYTES]>::uninit();
+        for offset in (0..len).step_by(STAGING_BYTES) {
+            let part = STAGING_BYTES.min(len - offset);
+            // SAFETY: the part lies within `len` and fits in `staging`.
+            unsafe {
+                source.pack(offset, staging.as_mut_ptr().cast(), part);
+                self.unpack(offset, staging.as_ptr().cast(), part);
+            }
+        }
+    }
+
+    /// Appends the address, length and layout to `out`, in space that follows the description.
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        let mut encoder = Encoder::new(out);
+        encoder.word(self.start as usize);
+        encoder.word(self.len);
+        if self.len > 0 {
+            encoder.prefix(self.piece(), self.len);
+        }
+    }
+
+    /// Reads what one call of [`Self::encode`] wrote. Whatever the bytes, an accepted buffer
+    /// touches nothing outside its [`Self::span`].
+    pub fn decode(bytes: &[u8]) -> Result<Self> {
+        let mut decoder = Decoder::new(bytes);
+        let (start, len) = (decoder.word()?, decoder.word()?);
+        Ok(Self::from_piece(
+            start as *const u8,
+            len,
+            decoder.finish(len)?,
+        ))
+    }
+}
+
+#[inline]
+fn packed_len(count: usize, size: usize) -> Option<usize> {
+    count.checked_mul(size).filter(|&len| len as isize >= 0)
+}
