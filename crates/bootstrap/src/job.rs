@@ -2,8 +2,10 @@
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
+use weft_topology::Locality;
+
 use crate::desk::{self, Answer, Client, Request};
-use crate::{Description, Doing, Error, Roster, Seat, variables};
+use crate::{Description, Doing, Error, Roster, Seat, c_streams, variables};
 
 /// This process's place in a parallel job.
 pub struct Job {
@@ -33,6 +35,7 @@ impl Job {
 
     fn under_mpiexec(desk: &str) -> Result<Self, Error> {
         let rank = variables::number(variables::RANK)?;
+        c_streams::buffer_stdout_by_line();
         let client = Client::connect(desk, rank).doing("reach the mpiexec in WEFT_LAUNCHER")?;
         match client.ask(&Request::Join).doing("join the job")? {
             (Answer::Welcome { roster, memory }, pid) => Ok(Self {
@@ -113,6 +116,11 @@ impl Job {
         self.roster.seats()[local_rank as usize].first_cpu()
     }
 
+    /// Where the launcher put a rank of this node. Every rank gets the same answer.
+    pub fn locality_of(&self, local_rank: u32) -> Locality {
+        self.roster.seats()[local_rank as usize].locality()
+    }
+
     /// A file that starts empty and is the same for all of this node's ranks.
     pub fn node_memory(&self) -> BorrowedFd<'_> {
         self.memory.as_fd()
@@ -133,12 +141,7 @@ impl Job {
 
     /// Flushes C's streams and ends the whole job.
     pub fn abort(&self, code: i32) -> ! {
-        unsafe extern "C" {
-            fn fcloseall() -> i32;
-        }
-        // SAFETY: this is the flush that `exit` does, without the program's exit handlers, which
-        // may call MPI. Unlike `fflush(NULL)` it does not wait for a thread that is reading.
-        unsafe { fcloseall() };
+        c_streams::flush_before_exit();
         if let Launcher::Mpiexec { client, .. } = &self.launcher {
             // If this fails the launcher still sees an exit without finalizing.
             let _ = client.tell(&Request::Abort(code));

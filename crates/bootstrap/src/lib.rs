@@ -4,6 +4,7 @@
 //! shares with the job's other ranks on its node: the [`Roster`], which describes the job, and an
 //! empty file for the shared-memory transport. The [`desk`] hands both out.
 
+mod c_streams;
 pub mod desk;
 mod job;
 mod roster;

@@ -15,8 +15,8 @@ use memmap2::MmapRaw;
 use rustix::fs::{MemfdFlags, ftruncate, memfd_create};
 use rustix::rand::{GetRandomFlags, getrandom};
 use rustix::thread::CpuSet;
+use weft_topology::{Binding, Level, Locality};
 
-const UNBOUND: u32 = u32::MAX;
 const WAITING_CAPACITY: usize = 240;
 
 /// What the creator of a roster knows about the job.
@@ -44,7 +44,8 @@ struct Header {
 #[repr(C, align(64))]
 pub struct Seat {
     app_number: AtomicU32,
-    first_cpu: AtomicU32,
+    first_cpu: Optional,
+    locality: [Optional; Level::ALL.len()],
     taken: AtomicBool,
     finalized: AtomicBool,
     waiting_len: AtomicU8,
@@ -55,6 +56,20 @@ pub struct Seat {
 struct Place {
     node: AtomicU32,
     local_rank: AtomicU32,
+}
+
+/// An `Option<u32>` that is `None` in fresh memory.
+#[repr(transparent)]
+struct Optional(AtomicU32);
+
+impl Optional {
+    fn get(&self) -> Option<u32> {
+        self.0.load(Relaxed).checked_sub(1)
+    }
+
+    fn set(&self, value: Option<u32>) {
+        self.0.store(value.map_or(0, |value| value + 1), Relaxed);
+    }
 }
 
 /// A mapping of the roster file.
@@ -84,9 +99,6 @@ impl Roster {
         header.local_size.store(local_size as u32, Relaxed);
         header.universe_size.store(job.universe_size, Relaxed);
         header.cpu_limit.store(job.cpu_limit, Relaxed);
-        for seat in roster.seats() {
-            seat.first_cpu.store(UNBOUND, Relaxed);
-        }
         let node_count = job.nodes.iter().max().map_or(0, |&last| last as usize + 1);
         let mut placed = vec![0; node_count];
         for (place, &node) in roster.places().iter().zip(job.nodes) {
@@ -187,9 +199,13 @@ impl Roster {
 
 impl Seat {
     /// Says which program the rank runs and where it is bound, before the rank starts.
-    pub fn assign(&self, app_number: u32, first_cpu: Option<u32>) {
+    pub fn assign(&self, app_number: u32, binding: &Binding) {
         self.app_number.store(app_number, Relaxed);
-        self.first_cpu.store(first_cpu.unwrap_or(UNBOUND), Relaxed);
+        self.first_cpu
+            .set(binding.cpus.as_ref().map(|cpus| cpus[0]));
+        for level in Level::ALL {
+            self.locality[level as usize].set(binding.locality.domain(level));
+        }
     }
 
     pub(crate) fn app_number(&self) -> u32 {
@@ -197,7 +213,11 @@ impl Seat {
     }
 
     pub(crate) fn first_cpu(&self) -> Option<u32> {
-        Some(self.first_cpu.load(Relaxed)).filter(|&cpu| cpu != UNBOUND)
+        self.first_cpu.get()
+    }
+
+    pub(crate) fn locality(&self) -> Locality {
+        Locality::from_fn(|level| self.locality[level as usize].get())
     }
 
     /// The launcher reads this after a system call has told it of the rank's exit or request.

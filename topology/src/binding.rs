@@ -1,0 +1,96 @@
+//! The rule that gives each of a node's ranks its CPUs.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::{Cpu, Level, Locality, Machine};
+
+/// The value of `mpiexec --bind-to`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Policy {
+    /// The ranks share out all cores in equal, adjacent parts; if cores are too few, all hardware
+    /// threads; if those are too few as well, no rank is bound.
+    #[default]
+    Share,
+    None,
+    /// One object each. With more ranks than objects, neighbouring ranks share one.
+    To(Level),
+}
+
+/// The CPUs of one rank.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Binding {
+    /// `None` leaves the rank free to use every allowed CPU.
+    pub cpus: Option<Vec<u32>>,
+    pub locality: Locality,
+}
+
+/// A policy named a level that the node does not have.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot bind to {}: hwloc finds none on this host", .0.name())]
+pub struct MissingLevel(Level);
+
+impl Machine {
+    /// The binding of each of `ranks` local ranks.
+    pub fn bind(&self, policy: Policy, ranks: usize) -> Result<Vec<Binding>, MissingLevel> {
+        let share_out = |units: Vec<&[Cpu]>| {
+            let edge = |rank: usize| rank * units.len() / ranks;
+            let part = |rank| Binding::to(&units[edge(rank)..edge(rank + 1)].concat());
+            (0..ranks).map(part).collect()
+        };
+        Ok(match policy {
+            Policy::Share if ranks <= self.cores().len() => share_out(self.cores()),
+            Policy::Share if ranks <= self.cpus.len() => share_out(self.cpus.chunks(1).collect()),
+            Policy::Share | Policy::None => {
+                let locality = Binding::to(&self.cpus).locality;
+                let cpus = None;
+                vec![Binding { cpus, locality }; ranks]
+            }
+            Policy::To(level) => {
+                let objects = self.objects(level);
+                if objects.is_empty() {
+                    return Err(MissingLevel(level));
+                }
+                let used = objects.len().min(ranks);
+                let object = |rank| Binding::to(objects[rank * used / ranks]);
+                (0..ranks).map(object).collect()
+            }
+        })
+    }
+}
+
+impl Binding {
+    fn to(cpus: &[Cpu]) -> Self {
+        let localities = cpus.iter().map(|cpu| cpu.locality);
+        Self {
+            cpus: Some(cpus.iter().map(|cpu| cpu.number).collect()),
+            locality: localities.reduce(Locality::union).unwrap_or_default(),
+        }
+    }
+}
+
+impl FromStr for Policy {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let text = text.to_ascii_lowercase();
+        // Open MPI needs this qualifier to put two ranks on one object.
+        match text.strip_suffix(":overload-allowed").unwrap_or(&text) {
+            "share" => Ok(Self::Share),
+            "none" => Ok(Self::None),
+            name => Level::from_name(name).map(Self::To).ok_or(
+                "expected share, none, hwthread, core, l1cache, l2cache, l3cache, numa or socket",
+            ),
+        }
+    }
+}
+
+impl fmt::Display for Policy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Share => "share",
+            Self::None => "none",
+            Self::To(level) => level.name(),
+        })
+    }
+}
