@@ -1,4 +1,4 @@
-//! The environment variables that mpiexec gives to each rank.
+//! The `WEFT_` variables that are not settings: mostly those that mpiexec gives to each rank.
 
 use crate::Error;
 
@@ -9,8 +9,12 @@ pub const LOCAL_SIZE: &str = "WEFT_LOCAL_SIZE";
 /// The name of the launcher's [desk](crate::desk) on this node.
 pub const LAUNCHER: &str = "WEFT_LAUNCHER";
 
-/// The `WEFT_` names that are not settings, and so are not misspelt ones either.
-pub const ALL: [&str; 5] = [RANK, SIZE, LOCAL_RANK, LOCAL_SIZE, LAUNCHER];
+/// The compilers that mpicc and mpicxx run.
+pub const CC: &str = "WEFT_CC";
+pub const CXX: &str = "WEFT_CXX";
+
+/// None of these is a misspelt setting.
+pub const ALL: [&str; 7] = [RANK, SIZE, LOCAL_RANK, LOCAL_SIZE, LAUNCHER, CC, CXX];
 
 /// Reads a number that a launcher must have set.
 pub(crate) fn number<T: std::str::FromStr>(name: &'static str) -> Result<T, Error> {

@@ -1,0 +1,86 @@
+//! `cargo xtask install`: builds Weft and lays it out in a prefix.
+//!
+//! Nothing installed holds the prefix's path, so the folder can be moved. Files are replaced by
+//! renaming, which leaves running jobs with the ones that they have mapped.
+
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use crate::{packages, workspace};
+
+const CRATES: &[&str] = &["weft-launcher", "weft-cli"];
+
+/// Each file that cargo builds, its place in the prefix, and its other names in that folder.
+const BUILT: &[(&str, &str, &[&str])] = &[
+    ("mpiexec", "bin/mpiexec", &["mpirun"]),
+    ("mpicc", "bin/mpicc", &[]),
+    ("mpicxx", "bin/mpicxx", &["mpic++"]),
+    ("weft", "bin/weft", &[]),
+];
+
+const PKG_CONFIG: &str = concat!(
+    "prefix=${pcfiledir}/../..
+libdir=${prefix}/lib
+includedir=${prefix}/include
+
+Name: Weft
+Description: MPI 5.0, with the standard ABI
+Cflags: -I${includedir}
+Libs: -L${libdir} -Wl,-rpath,${libdir} -lmpi_abi
+Version: ",
+    env!("CARGO_PKG_VERSION"),
+    "\n"
+);
+
+pub fn run(prefix: &Path) -> Result<()> {
+    packages::ensure(packages::BUILD)?;
+    let crates = CRATES.iter().flat_map(|name| ["--package", name]);
+    workspace::run(workspace::cargo().args(["build", "--release"]).args(crates))?;
+
+    let release = workspace::target()?.join("release");
+    for (built, place, aliases) in BUILT {
+        let contents =
+            fs::read(release.join(built)).with_context(|| format!("cannot read {built}"))?;
+        put(&prefix.join(place), &contents, 0o755, aliases)?;
+    }
+    let aliases = ["mpi.pc", "mpi-c.pc", "mpi-cxx.pc"];
+    let pkg_config = prefix.join("lib/pkgconfig/weft.pc");
+    put(&pkg_config, PKG_CONFIG.as_bytes(), 0o644, &aliases)?;
+    eprintln!("Weft is installed in {}", prefix.display());
+    Ok(())
+}
+
+/// Installs into the target folder, for the other tasks, and returns the prefix.
+pub fn for_development() -> Result<PathBuf> {
+    let prefix = workspace::target()?.join("prefix");
+    run(&prefix)?;
+    Ok(prefix)
+}
+
+/// Writes a file and links to it. What is right already keeps its date, so make rebuilds nothing.
+fn put(file: &Path, contents: &[u8], mode: u32, aliases: &[&str]) -> Result<()> {
+    if fs::read(file).ok().as_deref() != Some(contents) {
+        replace(file, |fresh| {
+            fs::write(fresh, contents)?;
+            fs::set_permissions(fresh, fs::Permissions::from_mode(mode))
+        })?;
+    }
+    let name = Path::new(file.file_name().context("not a file")?);
+    for link in aliases.iter().map(|alias| file.with_file_name(alias)) {
+        if fs::read_link(&link).ok().as_deref() != Some(name) {
+            replace(&link, |fresh| symlink(name, fresh))?;
+        }
+    }
+    Ok(())
+}
+
+fn replace(file: &Path, create: impl FnOnce(&Path) -> std::io::Result<()>) -> Result<()> {
+    let fresh = file.with_added_extension(std::process::id().to_string());
+    fs::create_dir_all(file.with_file_name(""))
+        .and_then(|()| create(&fresh))
+        .and_then(|()| fs::rename(&fresh, file))
+        .with_context(|| format!("cannot write {}", file.display()))
+}

@@ -1,0 +1,41 @@
+//! The project's tasks, run as `cargo xtask TASK`.
+
+mod demo;
+mod install;
+mod packages;
+mod test;
+mod workspace;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Build Weft and run a solver on 4 ranks
+    Demo,
+    /// Run the formatters' checks, the linters and all tests
+    Test(test::Options),
+    /// Build Weft and install it in a folder, which can be moved afterwards
+    Install {
+        #[arg(long, value_name = "DIR")]
+        prefix: PathBuf,
+    },
+}
+
+fn main() -> ExitCode {
+    let outcome = match Task::parse() {
+        Task::Demo => demo::run(),
+        Task::Test(options) => test::run(&options),
+        Task::Install { prefix } => install::run(&prefix),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("xtask: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

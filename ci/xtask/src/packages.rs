@@ -1,0 +1,66 @@
+//! The system packages that building and testing need.
+
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Result, bail};
+
+use crate::workspace::{run, succeeds};
+
+/// How to tell that a package is there, on any distribution.
+pub enum Sign {
+    Program(&'static str),
+    /// Known to pkg-config.
+    Library(&'static str),
+}
+
+/// Debian's name for a package, and its sign.
+pub type Package = (&'static str, Sign);
+
+pub const BUILD: &[Package] = &[
+    ("gcc", Sign::Program("cc")),
+    ("pkg-config", Sign::Program("pkg-config")),
+    ("libhwloc-dev", Sign::Library("hwloc")),
+    ("libudev-dev", Sign::Library("libudev")),
+];
+
+impl Sign {
+    pub fn is_present(&self) -> bool {
+        match self {
+            Self::Library(name) => succeeds("pkg-config", &["--exists", name]),
+            Self::Program(name) => {
+                let path = std::env::var_os("PATH").unwrap_or_default();
+                let mut folders = std::env::split_paths(&path).chain(["/usr/sbin".into()]);
+                folders.any(|folder| folder.join(name).is_file())
+            }
+        }
+    }
+}
+
+/// Installs the packages that are missing, or fails with the one command that would.
+pub fn ensure(packages: &[Package]) -> Result<()> {
+    let missing = packages.iter().filter(|(_, sign)| !sign.is_present());
+    let missing: Vec<&str> = missing.map(|(name, _)| *name).collect();
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let names = missing.join(" ");
+    if !Path::new("/etc/debian_version").exists() {
+        bail!("install your system's equivalents of these Debian packages: {names}");
+    }
+    let is_root = rustix::process::geteuid().is_root();
+    if !is_root && !succeeds("sudo", &["--non-interactive", "true"]) {
+        bail!("packages are missing. Run: sudo apt-get install --no-install-recommends {names}");
+    }
+
+    eprintln!("Installing {names}");
+    let apt_get = || {
+        let mut command = Command::new(if is_root { "env" } else { "sudo" });
+        command.args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]);
+        command
+    };
+    run(apt_get().arg("update"))?;
+    run(apt_get()
+        .args(["install", "--no-install-recommends"])
+        .args(missing))
+}

@@ -1,0 +1,115 @@
+//! `cargo xtask test`: every check that CI runs.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+
+use crate::packages::{self, Package, Sign};
+use crate::workspace::{self, cargo, command};
+use crate::{demo, install};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Leave out the linters, and the tests that need outside programs or a cluster
+    #[arg(long)]
+    quick: bool,
+}
+
+const LINTERS: &[Package] = &[("shellcheck", Sign::Program("shellcheck"))];
+
+/// Tests that need more than a C compiler: their module in tests/suite, and their packages.
+const TIERS: &[(&str, &[Package])] = &[(
+    "build_systems",
+    &[
+        ("g++", Sign::Program("c++")),
+        ("cmake", Sign::Program("cmake")),
+        ("meson", Sign::Program("meson")),
+        ("ninja-build", Sign::Program("ninja")),
+    ],
+)];
+
+pub fn run(options: &Options) -> Result<()> {
+    packages::ensure(packages::BUILD)?;
+    let mut skipped = Skipped(Vec::new());
+
+    workspace::run(cargo().args(["fmt", "--all", "--check"]))?;
+    if !options.quick {
+        let everything = ["--workspace", "--all-targets", "--all-features"];
+        workspace::run(
+            cargo()
+                .arg("clippy")
+                .args(everything)
+                .args(["--", "-D", "warnings"]),
+        )?;
+        if skipped.unless("shellcheck", packages::ensure(LINTERS))? {
+            workspace::run(command("shellcheck").args(shell_scripts()?))?;
+        }
+    }
+
+    let mut tests = cargo();
+    tests.args([
+        "test",
+        "--workspace",
+        "--all-features",
+        "--no-fail-fast",
+        "--",
+    ]);
+    for (module, packages) in TIERS {
+        if options.quick || !skipped.unless(module, packages::ensure(packages))? {
+            tests.args(["--skip", &format!("{module}::")]);
+        }
+    }
+    workspace::run(tests.env("TEST_MPI_PREFIX", install::for_development()?))?;
+    demo::run()?;
+
+    for note in &skipped.0 {
+        eprintln!("SKIPPED {note}");
+    }
+    match options.quick {
+        true => eprintln!("The quick checks passed. `cargo xtask test` runs the rest too."),
+        false => eprintln!("All checks that could run here passed."),
+    }
+    Ok(())
+}
+
+/// The tiers that could not run here, and why.
+struct Skipped(Vec<String>);
+
+impl Skipped {
+    /// Whether a tier can run. With CI=true it is an error if not.
+    fn unless(&mut self, tier: &str, readiness: Result<()>) -> Result<bool> {
+        let Err(reason) = readiness else {
+            return Ok(true);
+        };
+        if std::env::var_os("CI").is_some_and(|value| value == "true") {
+            bail!("the tier {tier} cannot run: {reason:#}");
+        }
+        self.0.push(format!("{tier}: {reason:#}"));
+        Ok(false)
+    }
+}
+
+fn shell_scripts() -> Result<Vec<PathBuf>> {
+    let is_script = |file: &PathBuf| {
+        let text = fs::read_to_string(file).unwrap_or_default();
+        let first_line = text.lines().next().unwrap_or_default();
+        first_line.starts_with("#!") && first_line.ends_with("sh")
+    };
+    let mut files = Vec::new();
+    for folder in [".ci", "ci", "benches", "examples", "tests"] {
+        find_files(&workspace::root().join(folder), &mut files)?;
+    }
+    Ok(files.into_iter().filter(is_script).collect())
+}
+
+fn find_files(folder: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
+    for entry in fs::read_dir(folder)? {
+        let path = entry?.path();
+        match path.is_dir() {
+            true => find_files(&path, files)?,
+            false => files.push(path),
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,38 @@
+//! `weft info`.
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use weft_launcher::Prefix;
+use weft_topology::{Level, Machine, range_list};
+
+#[derive(clap::Args)]
+pub struct Options {}
+
+pub fn run(_options: &Options) -> Result<()> {
+    let out = &mut io::stdout().lock();
+    writeln!(out, "Weft {}, MPI 5.0", env!("CARGO_PKG_VERSION"))?;
+    let prefix = Prefix::of_this_program()?;
+    for (abi, library) in [
+        ("standard", "lib/libmpi_abi.so.1"),
+        ("MPICH", "lib/mpich/libmpi.so.12"),
+    ] {
+        writeln!(out, "  {abi} ABI: {}", prefix.join(library).display())?;
+    }
+    // SAFETY: this program has started no thread.
+    topology(out, &unsafe { weft_launcher::discover_machine() }?)
+}
+
+fn topology(out: &mut impl Write, machine: &Machine) -> Result<()> {
+    writeln!(out, "\nTopology: the CPUs that a job may use here")?;
+    for level in Level::ALL {
+        let objects = machine.objects(level);
+        // Lists of single cores would fill the screen of a large node.
+        let listed = matches!(level, Level::Package | Level::NumaNode | Level::L3Cache);
+        let lists = objects.iter().filter(|_| listed);
+        let lists = lists.map(|cpus| format!("  [{}]", range_list(cpus.iter().map(|c| c.number))));
+        let lists: String = lists.collect();
+        writeln!(out, "  {:<9}{:>4}{lists}", level.name(), objects.len())?;
+    }
+    Ok(())
+}

@@ -1,0 +1,34 @@
+//! The `weft` command.
+
+mod environment;
+mod info;
+
+use std::io;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Inspects and sets up a Weft installation.
+#[derive(Parser)]
+#[command(name = "weft", version)]
+enum Command {
+    /// Show the version, this host's topology and the settings
+    Info(info::Options),
+    /// Print the shell commands that put this Weft in use: eval "$(weft env)"
+    Env,
+}
+
+fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Info(options) => info::run(&options),
+        Command::Env => environment::run(),
+    };
+    let is_unread = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
+    match outcome {
+        Err(error) if !error.downcast_ref().is_some_and(is_unread) => {
+            eprintln!("weft: {error:#}");
+            ExitCode::FAILURE
+        }
+        _ => ExitCode::SUCCESS,
+    }
+}

@@ -1,0 +1,158 @@
+//! The compiler wrappers: run a compiler with the flags for Weft, or tell a build system of them.
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, ExitCode};
+
+use anyhow::{Context, Result, bail};
+use weft_bootstrap::variables;
+use weft_launcher::Prefix;
+
+const LIBRARY: &str = "mpi_abi";
+
+pub struct Language {
+    wrapper: &'static str,
+    compiler: &'static str,
+    /// The variable and the option that name another compiler.
+    variable: &'static str,
+    option: &'static str,
+}
+
+pub const C: Language = Language {
+    wrapper: "mpicc",
+    compiler: "cc",
+    variable: variables::CC,
+    option: "-cc=",
+};
+
+pub const CXX: Language = Language {
+    wrapper: "mpicxx",
+    compiler: "c++",
+    variable: variables::CXX,
+    option: "-cxx=",
+};
+
+impl Language {
+    pub fn wrap(&self) -> ExitCode {
+        let Err(error) = self.run(std::env::args_os().skip(1).collect()) else {
+            return ExitCode::SUCCESS;
+        };
+        eprintln!("{}: {error:#}", self.wrapper);
+        ExitCode::FAILURE
+    }
+
+    fn run(&self, mut arguments: Vec<OsString>) -> Result<()> {
+        let prefix = Prefix::of_this_program()?;
+        let (include, lib) = (prefix.join("include"), prefix.join("lib"));
+        let compile = vec![flag("-I", &include)];
+        let link = link_flags(&lib);
+        let compiler = self.take_compiler(&mut arguments)?;
+        let query = take_query(&mut arguments);
+        let only_shows = query.is_some() && arguments.is_empty();
+        let links = only_shows || links(&arguments);
+        let command = |link: &[OsString]| [&compiler, &compile, &arguments, link].concat();
+        let whole_command = command(if links { &link } else { &[] });
+
+        // The spellings of MPICH and of Open MPI, which CMake, meson and rsmpi try in turn.
+        let answer = match query.as_deref() {
+            None => {
+                let error = Command::new(&compiler[0]).args(&whole_command[1..]).exec();
+                return Err(error).context(format!(
+                    "cannot run the compiler {:?} ({} names another)",
+                    compiler[0], self.variable
+                ));
+            }
+            Some("show" | "showme") => whole_command,
+            Some("compile-info") => command(&[]),
+            Some("link-info") => command(&link),
+            Some("showme:command") => compiler,
+            Some("showme:compile" | "show-compile-info") => compile,
+            Some("showme:link" | "show-link-info") => link,
+            Some("showme:incdirs") => vec![include.into()],
+            Some("showme:libdirs") => vec![lib.into()],
+            Some("showme:libs") => vec![LIBRARY.into()],
+            Some("showme:version") => vec!["Weft".into(), env!("CARGO_PKG_VERSION").into()],
+            Some(other) => bail!("unknown query -{other}"),
+        };
+        let words: Vec<_> = answer.iter().map(quote).collect();
+        Ok(writeln!(io::stdout(), "{}", words.join(" "))?)
+    }
+
+    /// The compiler's command, which may have several words, as in `ccache gcc`.
+    fn take_compiler(&self, arguments: &mut Vec<OsString>) -> Result<Vec<OsString>> {
+        let value = |word: &OsString| Some(word.to_str()?.strip_prefix(self.option)?.to_owned());
+        let given = arguments.iter().rev().find_map(value);
+        arguments.retain(|word| value(word).is_none());
+        let given = given.or_else(|| std::env::var(self.variable).ok());
+        let command = given.filter(|command| !command.trim().is_empty());
+        let command = command.as_deref().unwrap_or(self.compiler);
+        let words = shlex::split(command).filter(|words| !words.is_empty());
+        let words = words.with_context(|| format!("{command:?} is not a command"))?;
+        Ok(words.into_iter().map(Into::into).collect())
+    }
+}
+
+/// Removes the option that asks for flags instead of a compilation, and normalizes its name.
+fn take_query(arguments: &mut Vec<OsString>) -> Option<String> {
+    let query = |word: &OsString| {
+        let name = word.to_str()?.strip_prefix('-')?;
+        let name = name.trim_start_matches('-').replace('_', "-");
+        let info = name.strip_prefix("show-").unwrap_or(&name);
+        let known = matches!(info, "show" | "compile-info" | "link-info");
+        (known || name.starts_with("showme")).then_some(name)
+    };
+    let index = arguments.iter().position(|word| query(word).is_some())?;
+    query(&arguments.remove(index))
+}
+
+/// Whether the compiler will run the linker. It would take a library for an input otherwise.
+fn links(arguments: &[OsString]) -> bool {
+    const STOPS: [&str; 6] = ["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"];
+    let is_input = |word: &OsString| {
+        let word = word.as_encoded_bytes();
+        word == b"-" || !word.starts_with(b"-") || word.starts_with(b"-l")
+    };
+    let stops = |word: &OsString| STOPS.iter().any(|stop| word == stop);
+    arguments.iter().any(is_input) && !arguments.iter().any(stops)
+}
+
+fn link_flags(lib: &Path) -> Vec<OsString> {
+    // -Wl, is what build systems understand best, but it splits its value at commas.
+    let run_path = match lib.as_os_str().as_encoded_bytes().contains(&b',') {
+        false => vec!["-Wl,-rpath".into(), flag("-Wl,", lib)],
+        true => vec![
+            "-Xlinker".into(),
+            "-rpath".into(),
+            "-Xlinker".into(),
+            lib.into(),
+        ],
+    };
+    [
+        vec![flag("-L", lib)],
+        run_path,
+        vec![flag("-l", LIBRARY.as_ref())],
+    ]
+    .concat()
+}
+
+fn flag(option: &str, value: &Path) -> OsString {
+    [option.as_ref(), value.as_os_str()].into_iter().collect()
+}
+
+/// Quotes a word for a shell in the one way that CMake parses too: `-I"/a folder"`.
+fn quote(word: &OsString) -> String {
+    let word = word.to_string_lossy();
+    let is_plain = |c: char| c.is_alphanumeric() || "+,-./:=@_%".contains(c);
+    if !word.is_empty() && word.chars().all(is_plain) {
+        return word.into();
+    }
+    let option = ["-I", "-L", "-Wl,"]
+        .into_iter()
+        .find(|o| word.starts_with(o));
+    let (option, value) = word.split_at(option.map_or(0, str::len));
+    let escape = |text: String, special| text.replace(special, &format!("\\{special}"));
+    let value = ['\\', '"', '$', '`'].into_iter().fold(value.into(), escape);
+    format!("{option}\"{value}\"")
+}

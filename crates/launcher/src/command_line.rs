@@ -1,0 +1,202 @@
+//! mpiexec's arguments (MPI 5.0, 11.5), in the spellings of the standard, MPICH and Open MPI.
+//!
+//! Those launchers write long options with one dash and separate programs with `:`, neither of
+//! which clap does. So the words are first sorted into the job's options and each program's.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::error::{Error, ErrorKind};
+use clap::{Arg, Args, Command, FromArgMatches, value_parser};
+use weft_topology::Policy;
+
+/// The most ranks that one job can have.
+pub const MAX_RANKS: u32 = 1 << 24;
+
+#[derive(Args, Debug)]
+#[command(next_help_heading = "Options for the whole job")]
+pub struct JobOptions {
+    /// Set a variable for every rank. Ranks inherit all of mpiexec's variables anyway
+    #[arg(short = 'x', value_name = "NAME[=VALUE]")]
+    pub export: Vec<OsString>,
+    /// Set a variable for every rank
+    #[arg(long, num_args = 1..=2, value_names = ["NAME", "VALUE"])]
+    pub genv: Vec<OsString>,
+    /// share, none, hwthread, core, l1cache, l2cache, l3cache, numa or socket
+    #[arg(long, value_name = "POLICY", default_value_t)]
+    pub bind_to: Policy,
+    /// Print each rank's host and CPUs before it starts
+    #[arg(long)]
+    pub report_bindings: bool,
+    /// Start each line of output with "[RANK] "
+    #[arg(long, short = 'l', visible_alias = "prepend-rank")]
+    pub tag_output: bool,
+    /// After this long, print the call that each rank waits in and end the job with status 124
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub timeout: Option<Duration>,
+    /// Accepted and never needed
+    #[arg(long, visible_aliases = ["allow-run-as-root", "genvall", "envall"])]
+    oversubscribe: bool,
+    /// Open MPI's parameters are ignored, with a notice
+    #[arg(long, alias = "gmca", num_args = 1..=2, value_names = ["NAME", "VALUE"])]
+    pub mca: Vec<String>,
+}
+
+#[derive(Args, Debug)]
+#[command(next_help_heading = "Options for the program that follows")]
+pub struct ProgramOptions {
+    /// How many ranks run it [default: one for each core, or 1 if there are several programs]
+    #[arg(short = 'n', long = "np", short_alias = 'c', value_name = "COUNT")]
+    #[arg(value_parser = value_parser!(u32).range(1..=i64::from(MAX_RANKS)))]
+    pub ranks: Option<u32>,
+    /// Set a variable
+    #[arg(long, num_args = 1..=2, value_names = ["NAME", "VALUE"])]
+    pub env: Vec<OsString>,
+    /// Its working directory
+    #[arg(long, alias = "wd", value_name = "DIR")]
+    pub wdir: Option<PathBuf>,
+    /// Folders to search for it before PATH
+    #[arg(long, value_name = "DIR[:DIR...]")]
+    pub path: Option<OsString>,
+    #[arg(last = true, required = true, hide = true, value_name = "PROGRAM")]
+    pub words: Vec<OsString>,
+}
+
+#[derive(Debug)]
+pub struct CommandLine {
+    pub job: JobOptions,
+    pub programs: Vec<ProgramOptions>,
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().filter(|s| (1e-3..1e9).contains(s));
+    seconds
+        .map(Duration::from_secs_f64)
+        .ok_or("expected a positive number of seconds")
+}
+
+fn empty_command() -> Command {
+    Command::new("mpiexec")
+        .version(concat!("(Weft) ", env!("CARGO_PKG_VERSION")))
+        .override_usage(
+            "mpiexec [OPTIONS] PROGRAM [ARGUMENTS] [: [OPTIONS] PROGRAM [ARGUMENTS]]...",
+        )
+        .about("Runs an MPI job. Long options take one dash or two.")
+        .no_binary_name(true)
+        .args_override_self(true)
+}
+
+impl CommandLine {
+    pub fn parse(words: impl Iterator<Item = OsString>) -> Result<Self, Error> {
+        let words: Vec<OsString> = words.collect();
+        let mut program_command = ProgramOptions::augment_args(empty_command());
+        let mut whole_command = JobOptions::augment_args(program_command.clone())
+            .mut_arg("words", |words| words.required(false));
+        whole_command.build();
+
+        let (mut job_words, mut program_words) = (Vec::new(), Vec::new());
+        for mut rest in words.split(|word| word == ":") {
+            let mut own_words = Vec::new();
+            while let Some((id, option)) = take_option(&whole_command, &mut rest)? {
+                match program_command
+                    .get_arguments()
+                    .any(|arg| *arg.get_id() == id)
+                {
+                    true => own_words.extend(option),
+                    false => job_words.extend(option),
+                }
+            }
+            own_words.push("--".into());
+            own_words.extend_from_slice(rest);
+            program_words.push(own_words);
+        }
+
+        let job = JobOptions::from_arg_matches(&whole_command.try_get_matches_from(job_words)?)?;
+        let programs = program_words.into_iter().map(|words| {
+            ProgramOptions::from_arg_matches(&program_command.try_get_matches_from_mut(words)?)
+        });
+        let programs = programs.collect::<Result<_, _>>()?;
+        Ok(Self { job, programs })
+    }
+}
+
+/// Takes the next option and its values off `rest`, and spells them as clap wants them.
+fn take_option(
+    command: &Command,
+    rest: &mut &[OsString],
+) -> Result<Option<(clap::Id, Vec<OsString>)>, Error> {
+    let Some(word) = rest
+        .first()
+        .filter(|w| w.as_encoded_bytes().starts_with(b"-"))
+    else {
+        return Ok(None);
+    };
+    *rest = &rest[1..];
+    if word == "--" {
+        return Ok(None);
+    }
+    let (name, attached) = crate::plan::split_assignment(word);
+    let name = name.to_string_lossy();
+    let name = name.trim_start_matches('-');
+    let Some(arg) = command.get_arguments().find(|arg| has_name(arg, name)) else {
+        return Err(unknown_option(command, word, name));
+    };
+
+    let mut values: Vec<OsString> = attached.map(Into::into).into_iter().collect();
+    let mut take_value = |values: &mut Vec<OsString>| {
+        let missing = || format!("{} needs a value", word.display());
+        let value = rest.split_off_first();
+        let value = value.ok_or_else(|| command.clone().error(ErrorKind::TooFewValues, missing()));
+        value.map(|value| values.push(value.clone()))
+    };
+    let arity = arg.get_num_args().unwrap_or_default();
+    while values.len() < arity.min_values() {
+        take_value(&mut values)?;
+    }
+    // `-env NAME VALUE` is the same as `-env NAME=VALUE`.
+    if values.len() < arity.max_values() && !values[0].as_encoded_bytes().contains(&b'=') {
+        take_value(&mut values)?;
+        values = vec![values.join("=".as_ref())];
+    }
+
+    let flag = match arg.get_long() {
+        Some(long) => OsString::from(format!("--{long}")),
+        None => OsString::from(format!("-{name}")),
+    };
+    // Attached, so that a value may start with a dash.
+    let attach = |value: OsString| [flag.clone(), value].join("=".as_ref());
+    let spelt = match values.is_empty() {
+        true => vec![flag],
+        false => values.into_iter().map(attach).collect(),
+    };
+    Ok(Some((arg.get_id().clone(), spelt)))
+}
+
+fn has_name(arg: &Arg, name: &str) -> bool {
+    let mut longs = arg
+        .get_all_aliases()
+        .into_iter()
+        .flatten()
+        .chain(arg.get_long());
+    let mut shorts = arg
+        .get_all_short_aliases()
+        .into_iter()
+        .flatten()
+        .chain(arg.get_short());
+    longs.any(|long| long == name) || shorts.any(|short| name.chars().eq([short]))
+}
+
+fn unknown_option(command: &Command, word: &OsString, name: &str) -> Error {
+    let longs = command.get_arguments().filter_map(Arg::get_long);
+    let nearest = longs.min_by_key(|long| strsim::damerau_levenshtein(long, name));
+    let hint = nearest
+        .filter(|long| strsim::damerau_levenshtein(long, name) <= name.len() / 3)
+        .map(|long| format!("; did you mean --{long}?"));
+    let message = format!(
+        "unknown option {}{}",
+        word.display(),
+        hint.unwrap_or_default()
+    );
+    command.clone().error(ErrorKind::UnknownArgument, message)
+}

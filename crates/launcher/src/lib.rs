@@ -1,0 +1,60 @@
+//! mpiexec.
+//!
+//! The process that the user starts is only a [`guard`]. Its child does the work: the [`head`]
+//! decides the job's fate from the [`Event`](protocol::Event)s of each [`node`], which starts and
+//! watches the ranks of one host, and their [`output`] is merged line by line.
+
+mod command_line;
+mod guard;
+mod head;
+mod node;
+mod output;
+mod plan;
+mod prefix;
+mod protocol;
+mod signals;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use weft_topology::Machine;
+
+pub use prefix::{Prefix, prepend};
+
+use command_line::CommandLine;
+use plan::Plan;
+
+/// Runs mpiexec on this process's arguments. The process must have only one thread.
+pub fn mpiexec() -> ExitCode {
+    let command_line = CommandLine::parse(std::env::args_os().skip(1));
+    let command_line = command_line.unwrap_or_else(|error| error.exit());
+    ExitCode::from(launch(command_line).unwrap_or_else(|error| {
+        output::say(format_args!("{error:#}"));
+        1
+    }))
+}
+
+fn launch(command_line: CommandLine) -> Result<u8> {
+    // SAFETY: no thread has been started yet.
+    let machine = unsafe { discover_machine() }?;
+    let timeout = command_line.job.timeout;
+    let plan = Plan::new(command_line, &machine)?;
+    guard::protect(|| head::run(plan, machine, timeout))
+}
+
+/// Loads the topology without hwloc's plug-ins, which find only GPUs and take most of the time.
+///
+/// # Safety
+/// The process must have only one thread.
+pub unsafe fn discover_machine() -> Result<Machine> {
+    const PLUGINS: &str = "HWLOC_PLUGINS_PATH";
+    if std::env::var_os(PLUGINS).is_some() {
+        return Ok(Machine::discover()?);
+    }
+    // SAFETY: no other thread can be reading the environment.
+    unsafe { std::env::set_var(PLUGINS, "") };
+    let machine = Machine::discover();
+    // SAFETY: as above. The ranks may use hwloc themselves, so they must not inherit this.
+    unsafe { std::env::remove_var(PLUGINS) };
+    Ok(machine?)
+}
