@@ -46,6 +46,8 @@ pub fn run(prefix: &Path) -> Result<()> {
             fs::read(release.join(built)).with_context(|| format!("cannot read {built}"))?;
         put(&prefix.join(place), &contents, 0o755, aliases)?;
     }
+    let header = weft_spec::header();
+    put(&prefix.join("include/mpi.h"), header.as_bytes(), 0o644, &[])?;
     let aliases = ["mpi.pc", "mpi-c.pc", "mpi-cxx.pc"];
     let pkg_config = prefix.join("lib/pkgconfig/weft.pc");
     put(&pkg_config, PKG_CONFIG.as_bytes(), 0o644, &aliases)?;

@@ -7,10 +7,18 @@ use weft_launcher::Prefix;
 use weft_topology::{Level, Machine, range_list};
 
 #[derive(clap::Args)]
-pub struct Options {}
+pub struct Options {
+    /// Print only the MPI procedures that are not implemented, one a line
+    #[arg(long)]
+    missing: bool,
+}
 
-pub fn run(_options: &Options) -> Result<()> {
+pub fn run(options: &Options) -> Result<()> {
     let out = &mut io::stdout().lock();
+    if options.missing {
+        let mut names = weft_spec::missing().into_iter();
+        return Ok(names.try_for_each(|name| writeln!(out, "{name}"))?);
+    }
     writeln!(out, "Weft {}, MPI 5.0", env!("CARGO_PKG_VERSION"))?;
     let prefix = Prefix::of_this_program()?;
     for (abi, library) in [
