@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use crate::datatype::Repr;
 use crate::error::{ensure, error};
+use crate::kernel::{Sides, transfer};
 use crate::layout::{Decoder, Encoder, Node, Piece};
-use crate::{Datatype, Result, Runs, kernel};
+use crate::{Datatype, Result, Runs};
 
 /// Bytes that pass through the stack at a time, when neither side of a copy is contiguous.
 pub(crate) const STAGING_BYTES: usize = 16 * 1024;
@@ -157,6 +158,14 @@ impl Buffer {
             .map_or(Piece::Run(self.len), Piece::Node)
     }
 
+    #[inline]
+    fn sides(&self, packed: *mut u8) -> Sides {
+        Sides {
+            memory: self.start,
+            packed,
+        }
+    }
+
     /// Copies `len` packed bytes, from `offset` on, to `out`.
     ///
     /// # Safety
@@ -169,7 +178,7 @@ impl Buffer {
         unsafe {
             match &self.layout {
                 None => out.copy_from_nonoverlapping(self.start.wrapping_add(offset), len),
-                Some(node) => kernel::pack(node, self.start, offset, out, len),
+                Some(node) => transfer::<true>(Piece::Node(node), self.sides(out), offset, len),
             }
         }
     }
@@ -186,7 +195,9 @@ impl Buffer {
         unsafe {
             match &self.layout {
                 None => from.copy_to_nonoverlapping(self.start.wrapping_add(offset), len),
-                Some(node) => kernel::unpack(node, self.start, offset, from, len),
+                Some(node) => {
+                    transfer::<false>(Piece::Node(node), self.sides(from.cast_mut()), offset, len)
+                }
             }
         }
     }

@@ -41,6 +41,8 @@ pub(crate) struct Node {
     pub depth: usize,
     /// The offsets that hold data.
     pub span: Range<isize>,
+    #[cfg(target_arch = "x86_64")]
+    pub windows: std::sync::OnceLock<Option<crate::kernel::windows::Windows>>,
 }
 
 /// Lists hold 32-bit offsets, because reading them is a large part of packing.
@@ -252,6 +254,8 @@ impl From<Shape> for Piece {
             runs,
             depth: depth + 1,
             span,
+            #[cfg(target_arch = "x86_64")]
+            windows: Default::default(),
         }))
     }
 }
