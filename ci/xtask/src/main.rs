@@ -1,5 +1,6 @@
 //! The project's tasks, run as `cargo xtask TASK`.
 
+mod bench;
 mod demo;
 mod install;
 mod packages;
@@ -18,6 +19,8 @@ enum Task {
     Demo,
     /// Run the formatters' checks, the linters and all tests
     Test(test::Options),
+    /// Time Weft beside other MPIs and print the ratios
+    Bench(bench::Options),
     /// Build Weft and install it in a folder, which can be moved afterwards
     Install {
         #[arg(long, value_name = "DIR")]
@@ -29,6 +32,7 @@ fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Demo => demo::run(),
         Task::Test(options) => test::run(&options),
+        Task::Bench(options) => bench::run(&options),
         Task::Install { prefix } => install::run(&prefix),
     };
     match outcome {

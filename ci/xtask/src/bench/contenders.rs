@@ -1,0 +1,185 @@
+//! Weft and its peers: where each is installed, how to build for it, and its best settings.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+
+use super::groups::{Group, Timed};
+use crate::workspace;
+
+/// One way of running one MPI.
+struct Recipe {
+    name: &'static str,
+    /// The conda-forge package, whose name is also its folder among the peers.
+    package: &'static str,
+    version: &'static str,
+    flags: &'static str,
+    /// Added when each rank has a core, and when it has not.
+    roomy_flags: &'static str,
+    crowded_flags: &'static str,
+}
+
+const OPEN_MPI: Recipe = Recipe {
+    name: "Open MPI",
+    package: "openmpi",
+    version: "5.0.11",
+    flags: "--allow-run-as-root",
+    roomy_flags: "--bind-to core",
+    crowded_flags: "--oversubscribe --bind-to none --mca mpi_yield_when_idle 1",
+};
+
+const MPICH: Recipe = Recipe {
+    name: "MPICH",
+    package: "mpich",
+    version: "5.0.2",
+    flags: "",
+    roomy_flags: "-bind-to core",
+    crowded_flags: "",
+};
+
+const INTEL: Recipe = Recipe {
+    name: "Intel MPI",
+    package: "impi_rt",
+    version: "2021.17.0",
+    flags: "-genv I_MPI_FABRICS shm",
+    roomy_flags: "",
+    crowded_flags: "",
+};
+
+const PEERS: &[Recipe] = &[
+    OPEN_MPI,
+    Recipe {
+        name: "Open MPI + UCX",
+        flags: "--allow-run-as-root --mca pml ucx --mca osc ucx \
+                --mca pml_ucx_tls any --mca pml_ucx_devices any",
+        ..OPEN_MPI
+    },
+    MPICH,
+    INTEL,
+    Recipe {
+        name: "MVAPICH",
+        package: "mvapich",
+        version: "4.1",
+        ..MPICH
+    },
+];
+
+/// Weft gets its defaults.
+const WEFT: Recipe = Recipe {
+    name: "Weft",
+    package: "weft",
+    version: "",
+    flags: "",
+    roomy_flags: "",
+    crowded_flags: "",
+};
+
+/// Installs into `folder` the peers that it lacks.
+pub fn install_peers(folder: &Path) -> Result<()> {
+    for recipe in PEERS {
+        let prefix = folder.join(recipe.package);
+        if !prefix.join("bin/mpiexec").exists() {
+            workspace::run(
+                Command::new("micromamba")
+                    .args(["create", "--quiet", "--yes", "--channel", "conda-forge"])
+                    .arg("--prefix")
+                    .arg(prefix)
+                    .arg(format!("{}={}", recipe.package, recipe.version)),
+            )?;
+        }
+    }
+    Ok(())
+}
+
+/// An installed MPI with its settings.
+pub struct Contender {
+    recipe: &'static Recipe,
+    prefix: PathBuf,
+}
+
+impl Contender {
+    pub fn weft(prefix: PathBuf) -> Self {
+        Self {
+            recipe: &WEFT,
+            prefix,
+        }
+    }
+
+    /// The peers found in `folder`. Says which are not there.
+    pub fn peers(folder: &Path) -> Vec<Self> {
+        let mut found = Vec::new();
+        for recipe in PEERS {
+            let prefix = folder.join(recipe.package);
+            if prefix.join("bin/mpiexec").exists() {
+                found.push(Self { recipe, prefix });
+            } else {
+                let (name, prefix) = (recipe.name, prefix.display());
+                eprintln!("Leaving out {name}: it is not in {prefix}. See --install-peers.");
+            }
+        }
+        found
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.recipe.name
+    }
+
+    fn is_intel(&self) -> bool {
+        self.recipe.package == INTEL.package
+    }
+
+    fn program(&self, group: &Group, built: &Path) -> PathBuf {
+        built.join(format!("{}-{}", group.source, self.recipe.package))
+    }
+
+    /// Compiles the group's program from `sources` into the folder `built`.
+    pub fn build(&self, group: &Group, sources: &Path, built: &Path) -> Result<()> {
+        let mut compiler = if self.is_intel() {
+            // Intel's package has neither a wrapper nor a header, but it shares MPICH's ABI.
+            let mut compiler = Command::new("cc");
+            let mpich = self.prefix.with_file_name(MPICH.package);
+            compiler.arg("-I").arg(mpich.join("include"));
+            compiler
+        } else {
+            Command::new(self.prefix.join("bin/mpicc"))
+        };
+        compiler
+            .envs([("MPICH_CC", "cc"), ("OMPI_CC", "cc")])
+            // gcc takes MPI_STATUSES_IGNORE, which is not null in MPICH's ABI, for an empty array.
+            .args(["-O3", "-march=native", "-Wall", "-Wno-stringop-overflow"])
+            .arg("-o")
+            .arg(self.program(group, built))
+            .arg(sources.join(group.source).with_extension("c"));
+        if group.timed == Timed::Rows {
+            compiler.arg(sources.join("harness.c")).arg("-lm");
+        }
+        let libraries = self.prefix.join("lib");
+        compiler.arg(format!("-Wl,-rpath,{}", libraries.display()));
+        if self.is_intel() {
+            compiler.arg(libraries.join("libmpi.so.12"));
+        }
+        workspace::run(&mut compiler)
+    }
+
+    /// The command that runs the group's program, and ends it after `seconds`.
+    pub fn job(&self, group: &Group, built: &Path, seconds: u32) -> Command {
+        let placement = if group.is_crowded() {
+            self.recipe.crowded_flags
+        } else {
+            self.recipe.roomy_flags
+        };
+        let mut job = Command::new("timeout");
+        job.args(["--foreground", "--kill-after=5", &seconds.to_string()])
+            .arg(self.prefix.join("bin/mpiexec"))
+            .args(self.recipe.flags.split_whitespace())
+            .args(placement.split_whitespace())
+            .args(["-n", &group.ranks.to_string()])
+            .arg(self.program(group, built))
+            .current_dir(built);
+        if self.is_intel() {
+            job.env("I_MPI_ROOT", &self.prefix);
+        }
+        job
+    }
+}

@@ -1,0 +1,34 @@
+//! The benchmark groups. A new one is a C file in `benches/` and a row here.
+
+/// A program, the job it runs in, and the ratio that Weft aims for on it.
+pub struct Group {
+    pub name: &'static str,
+    /// The program is `benches/<source>.c`.
+    pub source: &'static str,
+    pub ranks: u32,
+    /// Confines the job to this many CPUs, whatever the machine has.
+    pub cpus: Option<u32>,
+    pub timed: Timed,
+    pub target: f64,
+}
+
+/// Who holds the stopwatch.
+#[derive(PartialEq)]
+pub enum Timed {
+    /// The program prints its rows through `benches/harness.h`.
+    Rows,
+    /// The one row is the whole job, from the start of `mpiexec` to its exit.
+    WholeJob,
+}
+
+impl Group {
+    pub fn is_crowded(&self) -> bool {
+        self.cpus.is_some_and(|cpus| cpus < self.ranks)
+    }
+}
+
+#[rustfmt::skip]
+pub const GROUPS: &[Group] = &[
+    Group { name: "p2p", source: "p2p", ranks: 2, cpus: None, timed: Timed::Rows, target: 2.0 },
+    Group { name: "launch", source: "launch", ranks: 8, cpus: Some(2), timed: Timed::WholeJob, target: 10.0 },
+];

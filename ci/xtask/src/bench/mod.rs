@@ -1,0 +1,185 @@
+//! `cargo xtask bench`: times the programs in `benches/` on Weft and on its peers, side by side.
+
+mod contenders;
+mod groups;
+mod isolation;
+mod table;
+mod times;
+
+use std::env;
+use std::fs;
+use std::path::{self, Path, PathBuf};
+use std::process::Stdio;
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use clap::builder::PossibleValuesParser;
+
+use crate::packages::{self, Sign};
+use crate::{install, workspace};
+use contenders::Contender;
+use groups::{GROUPS, Group, Timed};
+use table::Table;
+use times::{Row, Times};
+
+/// Ends a job that hangs. Each row bounds its own time, so no healthy job comes near it.
+const JOB_SECONDS: u32 = 600;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The group to run [default: all]
+    #[arg(value_parser = PossibleValuesParser::new(GROUPS.iter().map(|group| group.name)))]
+    group: Option<String>,
+    /// Run only the rows whose names match this POSIX extended regular expression
+    #[arg(long, value_name = "REGEX", default_value = "^")]
+    rows: String,
+    /// How many times each MPI runs the group, taking turns
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
+    rounds: u32,
+    /// The time spent on each row in each round
+    #[arg(long, default_value_t = 30, value_parser = clap::value_parser!(u32).range(1..))]
+    milliseconds: u32,
+    /// The folder that holds the peers [default: $MPI_PEERS, or else target/peers]
+    #[arg(long, value_name = "DIR")]
+    peers: Option<PathBuf>,
+    /// Install the missing peers there first, from conda-forge with micromamba
+    #[arg(long)]
+    install_peers: bool,
+    /// Take the peers' times from earlier runs where there are any: for tuning, never for results
+    #[arg(long)]
+    reuse_peers: bool,
+    /// Measure the Weft that is installed here, instead of building one
+    #[arg(long, value_name = "DIR")]
+    prefix: Option<PathBuf>,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    packages::ensure(&[("iproute2", Sign::Program("ip"))])?;
+    let root = workspace::root();
+    let built = workspace::target()?.join("bench");
+    fs::create_dir_all(&built)?;
+
+    let peers = match &options.peers {
+        Some(folder) => path::absolute(folder)?,
+        None => root.join(env::var_os("MPI_PEERS").unwrap_or("target/peers".into())),
+    };
+    if options.install_peers {
+        contenders::install_peers(&peers)?;
+    }
+    let prefix = match &options.prefix {
+        Some(prefix) => path::absolute(prefix)?,
+        None => install::for_development()?,
+    };
+    let bench = Bench {
+        options,
+        sources: &root.join("benches"),
+        built: &built,
+        weft: Contender::weft(prefix),
+        peers: Contender::peers(&peers),
+    };
+
+    isolation::keep_to_loopback()?;
+    for group in GROUPS {
+        if options.group.as_ref().is_none_or(|name| name == group.name) {
+            isolation::on_cpus(group.cpus, || bench.compare(group))?;
+        }
+    }
+    Ok(())
+}
+
+struct Bench<'a> {
+    options: &'a Options,
+    sources: &'a Path,
+    built: &'a Path,
+    weft: Contender,
+    peers: Vec<Contender>,
+}
+
+impl Bench<'_> {
+    /// Runs the group's rounds and prints its table.
+    fn compare(&self, group: &Group) -> Result<()> {
+        self.weft.build(group, self.sources, self.built)?;
+        let mut weft = Times::default();
+        self.run_round(&self.weft, group, &mut weft)?;
+        if weft.rows().is_empty() {
+            eprintln!("No row of {} matches '{}'.", group.name, self.options.rows);
+            return Ok(());
+        }
+
+        let mut running = Vec::new();
+        for peer in &self.peers {
+            let saved = self.saved_times(peer, group);
+            let is_saved = |row: &&Row| saved.median(row).is_some();
+            if !(self.options.reuse_peers && weft.rows().iter().all(is_saved)) {
+                peer.build(group, self.sources, self.built)?;
+                running.push((peer, Times::default()));
+            }
+        }
+        let some_reused = running.len() < self.peers.len();
+
+        for round in 1..=self.options.rounds {
+            eprintln!("{}: round {round} of {}", group.name, self.options.rounds);
+            if round > 1 {
+                self.run_round(&self.weft, group, &mut weft)?;
+            }
+            for (peer, times) in &mut running {
+                // A peer's failure costs it only the rows that it did not finish.
+                if let Err(error) = self.run_round(peer, group, times) {
+                    eprintln!("{error:#}");
+                }
+            }
+        }
+
+        let mut peers = Vec::new();
+        for peer in &self.peers {
+            let fresh = running.iter().find(|run| run.0.name() == peer.name());
+            let mut saved = self.saved_times(peer, group);
+            if let Some((_, fresh)) = fresh {
+                saved.replace_rows(fresh);
+                fs::write(self.saved_path(peer, group), saved.to_string())?;
+            }
+            peers.push((peer.name(), fresh.map_or(saved, |run| run.1.clone())));
+        }
+        println!("{}", Table { group, weft, peers });
+        if some_reused {
+            println!("Peers' times come from an earlier run, so these ratios are only a guide.\n");
+        }
+        Ok(())
+    }
+
+    /// Runs the group once and adds the rows that passed their checks to `times`.
+    fn run_round(&self, contender: &Contender, group: &Group, times: &mut Times) -> Result<()> {
+        let mut job = contender.job(group, self.built, JOB_SECONDS);
+        if group.timed == Timed::Rows {
+            job.args(["-r", &self.options.rows]);
+            job.args(["-t", &self.options.milliseconds.to_string()]);
+        }
+        let start = Instant::now();
+        let output = job.stdin(Stdio::null()).output();
+        let microseconds = start.elapsed().as_secs_f64() * 1e6;
+        let output = output.with_context(|| format!("could not start {job:?}"))?;
+
+        times.read_rows(&String::from_utf8_lossy(&output.stdout));
+        ensure!(
+            output.status.success(),
+            "{} failed ({}): {job:?}\n{}",
+            contender.name(),
+            output.status,
+            String::from_utf8_lossy(&output.stderr)
+        );
+        if group.timed == Timed::WholeJob {
+            let (kind, size) = ("start to exit".into(), format!("{} ranks", group.ranks));
+            times.add(Row { kind, size }, microseconds);
+        }
+        Ok(())
+    }
+
+    fn saved_path(&self, peer: &Contender, group: &Group) -> PathBuf {
+        let file = format!("{} {}.tsv", group.name, peer.name());
+        self.built.join(file)
+    }
+
+    fn saved_times(&self, peer: &Contender, group: &Group) -> Times {
+        Times::parse(&fs::read_to_string(self.saved_path(peer, group)).unwrap_or_default())
+    }
+}
