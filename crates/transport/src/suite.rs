@@ -1,0 +1,293 @@
+//! The tests that every transport must pass. [`contract_tests!`](crate::contract_tests) makes them.
+
+use std::collections::VecDeque;
+use std::os::fd::BorrowedFd;
+
+use rustix::event::{PollFd, PollFlags, Timespec};
+
+use crate::{Atomic, Event, Header, Link, Process, Span, Started, Token, Transport};
+
+/// Defines the suite's tests, given a function from a number of ranks to a [`Bed`].
+#[macro_export]
+macro_rules! contract_tests {
+    ($bed:expr) => {
+        $crate::contract_tests!($bed;
+            every_length_arrives_whole random_traffic_keeps_its_order a_full_link_recovers
+            a_busy_peer_starves_nobody a_message_wakes_a_sleeper bulk_goes_where_it_is_placed
+            remote_memory_is_read_and_written shared_regions_outlive_their_maker);
+    };
+    ($bed:expr; $($test:ident)+) => {
+        $(#[test] fn $test() { $crate::suite::$test(&$bed) })+
+    };
+}
+
+/// How often a test polls for something that must come before it fails.
+const PATIENCE: usize = 10_000_000;
+
+/// Endpoints of one job, all driven by the calling thread. Endpoint `i` is `Process(i)`.
+pub struct Bed {
+    pub endpoints: Vec<Box<dyn Transport>>,
+    /// Lets time pass.
+    pub tick: Box<dyn Fn()>,
+}
+
+type MakeBed<'a> = &'a dyn Fn(u32) -> Bed;
+
+/// A message, known by its sender, number and length.
+type Sent = (usize, u32, usize);
+
+fn header(number: u32) -> Header {
+    Header {
+        kind: (number % u32::from(Header::FIRST_PRIVATE_KIND)) as u8,
+        tag: number,
+        key: u64::from(number).wrapping_mul(0x9e37_79b9_7f4a_7c15),
+    }
+}
+
+fn pattern(seed: u32, len: usize) -> Vec<u8> {
+    let mut bytes = vec![0; len];
+    fastrand::Rng::with_seed(seed.into()).fill(&mut bytes);
+    bytes
+}
+
+impl Bed {
+    fn link(&mut self, from: usize, to: usize) -> Link {
+        self.endpoints[from].connect(Process(to as u32)).unwrap()
+    }
+
+    fn max_payload(&self) -> usize {
+        self.endpoints[0].capabilities().max_payload
+    }
+
+    fn try_send(&mut self, to: usize, (from, number, len): Sent) -> bool {
+        let (link, payload) = (self.link(from, to), pattern(number, len));
+        // SAFETY: the transport provides `len` bytes.
+        let mut fill = |out: *mut u8| unsafe { out.copy_from(payload.as_ptr(), len) };
+        let sent = self.endpoints[from].send(link, header(number), len, &mut fill);
+        sent.is_ok()
+    }
+
+    /// Checks the content of the next message, if there is one.
+    fn try_receive(&mut self, rank: usize) -> Option<Sent> {
+        (self.tick)();
+        let event = self.endpoints[rank].poll()?;
+        let Event::Message(message) = event else {
+            panic!("{event:?} is not a message");
+        };
+        let number = message.header.tag;
+        assert_eq!(message.header, header(number));
+        // SAFETY: used before the release.
+        assert!(unsafe { message.bytes() } == pattern(number, message.len));
+        self.endpoints[rank].release();
+        Some((message.from.0 as usize, number, message.len))
+    }
+
+    fn receive(&mut self, rank: usize) -> Sent {
+        let mut tries = 0..PATIENCE;
+        let received = tries.find_map(|_| self.try_receive(rank));
+        received.expect("a message arrives")
+    }
+
+    fn next_event(&mut self, rank: usize) -> Event {
+        let event = (0..PATIENCE).find_map(|_| {
+            (self.tick)();
+            self.endpoints[rank].poll()
+        });
+        event.expect("an event arrives")
+    }
+
+    fn await_token(&mut self, rank: usize, token: Token) {
+        assert!(matches!(self.next_event(rank), Event::Done(done) if done == token));
+    }
+
+    fn complete(&mut self, started: Started, token: Token) {
+        assert_ne!(started, Started::Refused);
+        if started == Started::Pending {
+            self.await_token(0, token);
+        }
+    }
+}
+
+pub fn every_length_arrives_whole(bed: MakeBed) {
+    let mut bed = bed(2);
+    let max = bed.max_payload();
+    assert!(max >= 256);
+    for len in (0..=256).chain([max / 2 + 1, max - 1, max]) {
+        // Replies, runs in one direction and messages to oneself may all travel differently.
+        for (from, to) in [(0, 1), (1, 0), (1, 0), (0, 0), (0, 1)] {
+            let message = (from, len as u32, len);
+            assert!(bed.try_send(to, message));
+            assert_eq!(bed.receive(to), message);
+        }
+    }
+}
+
+pub fn random_traffic_keeps_its_order(bed: MakeBed) {
+    for (seed, ranks) in [(1, 2), (2, 3), (3, 24)] {
+        let mut bed = bed(ranks as u32);
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut in_flight = vec![vec![VecDeque::new(); ranks]; ranks];
+        for number in 0..100_000 {
+            let (from, to) = (random.usize(..ranks), random.usize(..ranks));
+            // Phases in which the links fill up alternate with phases in which they drain.
+            let send_share = if number / 5000 % 2 == 0 { 70 } else { 30 };
+            if random.u8(..100) < send_share {
+                let longest = [64, 64, 256, bed.max_payload()][random.usize(..4)];
+                let message = (from, number, random.usize(..=longest));
+                if bed.try_send(to, message) {
+                    in_flight[to][from].push_back(message);
+                }
+            } else if let Some(message) = bed.try_receive(to) {
+                assert_eq!(in_flight[to][message.0].pop_front(), Some(message));
+            }
+        }
+        for (to, senders) in in_flight.iter_mut().enumerate() {
+            while senders.iter().any(|queue| !queue.is_empty()) {
+                let message = bed.receive(to);
+                assert_eq!(senders[message.0].pop_front(), Some(message));
+            }
+            assert_eq!(bed.try_receive(to), None);
+        }
+    }
+}
+
+pub fn a_full_link_recovers(bed: MakeBed) {
+    let mut bed = bed(2);
+    for len in [0, 200, bed.max_payload()] {
+        let refused = (0..PATIENCE as u32).find(|&number| !bed.try_send(1, (0, number, len)));
+        for number in 0..refused.expect("a link is bounded") {
+            assert_eq!(bed.receive(1), (0, number, len));
+        }
+        assert!(bed.try_send(1, (0, 7, len)));
+        assert_eq!(bed.receive(1), (0, 7, len));
+    }
+}
+
+pub fn a_busy_peer_starves_nobody(bed: MakeBed) {
+    let mut bed = bed(3);
+    assert!(bed.try_send(0, (1, 0, 8)));
+    assert_eq!(bed.receive(0), (1, 0, 8));
+    assert!(bed.try_send(0, (2, 0, 8)));
+    let heard = (0..10_000).any(|number| {
+        bed.try_send(0, (1, number, 8));
+        bed.receive(0).0 == 2
+    });
+    assert!(heard);
+}
+
+pub fn a_message_wakes_a_sleeper(bed: MakeBed) {
+    let mut bed = bed(2);
+    let readable = |fd, seconds| {
+        // SAFETY: the transport keeps the descriptor open while it is armed.
+        let fd = unsafe { BorrowedFd::borrow_raw(fd) };
+        let timeout = Timespec {
+            tv_sec: seconds,
+            tv_nsec: 0,
+        };
+        rustix::event::poll(&mut [PollFd::new(&fd, PollFlags::IN)], Some(&timeout)).unwrap() == 1
+    };
+    for number in 0..3 {
+        let bell = bed.endpoints[1].arm();
+        assert_eq!(bed.try_receive(1), None);
+        assert!(!readable(bell, 0));
+        assert!(bed.try_send(1, (0, number, 8)));
+        assert!(readable(bell, 10));
+        bed.endpoints[1].disarm();
+        assert_eq!(bed.receive(1), (0, number, 8));
+    }
+}
+
+pub fn bulk_goes_where_it_is_placed(bed: MakeBed) {
+    let mut bed = bed(2);
+    let (link, data) = (bed.link(0, 1), pattern(1, 100_003));
+    let mut place = vec![0; data.len()];
+    let Some(sender) = bed.endpoints[0].bulk() else {
+        return;
+    };
+    // SAFETY: `data` outlives the wait for its token.
+    unsafe { sender.send_bulk(link, header(5), data.as_ptr(), data.len(), Token(1)) }.unwrap();
+    let Event::Bulk { from, header, len } = bed.next_event(1) else {
+        panic!("the transfer is announced first");
+    };
+    assert_eq!((from, header.tag, len), (Process(0), 5, data.len()));
+    let receiver = bed.endpoints[1].bulk().unwrap();
+    // SAFETY: `place` outlives the wait for its token.
+    unsafe { receiver.place(place.as_mut_ptr(), Token(2)) };
+    bed.await_token(1, Token(2));
+    bed.await_token(0, Token(1));
+    assert!(place == data);
+}
+
+pub fn remote_memory_is_read_and_written(bed: MakeBed) {
+    let mut bed = bed(2);
+    let (link, token) = (bed.link(0, 1), Token(9));
+    for words in [1, 1000, 1_000_003] {
+        let mut theirs = vec![0u64; words];
+        let Some(owner) = bed.endpoints[1].remote_memory() else {
+            return;
+        };
+        let len = words * 8;
+        let remote = owner.register(theirs.as_mut_ptr().cast(), len).unwrap();
+        let (written, mut read, mut old) = (pattern(3, len), vec![0; len], 0);
+        // SAFETY: every buffer outlives the completion of its operation.
+        unsafe {
+            let memory = bed.endpoints[0].remote_memory().unwrap();
+            let started = memory.put(link, Span::new(written.as_ptr(), len), remote, token);
+            bed.complete(started, token);
+            assert!(bytemuck::cast_slice::<_, u8>(&theirs) == written);
+
+            let memory = bed.endpoints[0].remote_memory().unwrap();
+            let started = memory.get(link, remote, Span::new(read.as_mut_ptr(), len), token);
+            bed.complete(started, token);
+            assert!(read == written);
+
+            let first = theirs[0];
+            let swap_if = |expected, new| Atomic::CompareAndSwap { expected, new };
+            for (operation, before, after) in [
+                (Atomic::Swap(5), first, 5),
+                (Atomic::Add(2), 5, 7),
+                (swap_if(6, 1), 7, 7),
+                (swap_if(7, 1), 7, 1),
+            ] {
+                let memory = bed.endpoints[0].remote_memory().unwrap();
+                let started = memory.atomic(link, operation, remote, &raw mut old, token);
+                if started == Started::Refused {
+                    break;
+                }
+                bed.complete(started, token);
+                assert_eq!((old, theirs[0]), (before, after));
+            }
+        }
+        bed.endpoints[1].remote_memory().unwrap().deregister(remote);
+    }
+}
+
+pub fn shared_regions_outlive_their_maker(bed: MakeBed) {
+    let mut bed = bed(2);
+    // The later rounds may reuse the pages of the first, and must find them zeroed.
+    for maker in [0, 1, 0] {
+        let Some(memory) = bed.endpoints[maker].shared_memory() else {
+            return;
+        };
+        let made = memory.allocate(10_000).unwrap();
+        let memory = bed.endpoints[1 - maker].shared_memory().unwrap();
+        let mapped = memory.map(made.name()).unwrap();
+        assert_eq!(
+            (mapped.size(), mapped.as_ptr() as usize % 4096),
+            (10_000, 0)
+        );
+        // SAFETY: both mappings are 10,000 bytes long and alive where they are used.
+        unsafe {
+            assert_eq!(
+                std::slice::from_raw_parts(made.as_ptr(), 10_000),
+                [0; 10_000]
+            );
+            made.as_ptr().write_bytes(7, 10_000);
+            drop(made);
+            assert_eq!(
+                std::slice::from_raw_parts(mapped.as_ptr(), 10_000),
+                [7; 10_000]
+            );
+        }
+    }
+}

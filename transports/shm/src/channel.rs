@@ -1,0 +1,404 @@
+//! Ordered messages between two ranks, in memory that only they touch.
+//!
+//! Each direction is a ring of one-line cells with a ring of payload bytes beside it. A cell holds
+//! the header, a short payload and the ready mark, so a small message is one cache line.
+//!
+//! Writing to a ring costs two moves of a line between cores: to the sender, and back. So the pair
+//! also shares one *shuttle*, a cell with its own payload area, which belongs to whoever received
+//! it last. A reply is written into lines that the request has just brought over, and costs one
+//! move. Marks keep shuttle and ring in one order.
+
+use std::cell::UnsafeCell;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
+
+use weft_transport::{Header, TryAgain};
+
+use crate::assist::Claims;
+use crate::cpu::{self, Apart};
+
+const LINE: usize = 64;
+/// The longest payload inside a cell.
+const INLINE: usize = 48;
+/// A peer cannot have answered this soon, and a look at the shuttle would take the line from it
+/// between its read and its write.
+const QUIET_CYCLES: u64 = 230;
+/// How many cells ahead a sender fetches lines.
+const LOOKAHEAD: u32 = 4;
+
+// The bits of a cell's state. The low byte is the header's kind, and the high half is the mark:
+// the low bits of the sender's ring position, counted from one.
+const LEN_SHIFT: u32 = 8;
+const LEN_MASK: u32 = 0x3f;
+/// In place of a length: the payload lies outside, and the cell's body says where.
+const OUTSIDE: u32 = LEN_MASK;
+/// In the ring: the sender has used the shuttle an odd number of times. In the shuttle: the lower
+/// rank wrote it.
+const PARITY: u32 = 1 << 14;
+const MARK_SHIFT: u32 = 16;
+const MARK: u32 = !0 << MARK_SHIFT;
+
+#[repr(C, align(64))]
+struct Cell {
+    state: AtomicU32,
+    tag: UnsafeCell<u32>,
+    key: UnsafeCell<u64>,
+    body: UnsafeCell<[u64; INLINE / 8]>,
+}
+
+/// The words beside one direction's rings.
+#[repr(C)]
+struct Signals {
+    /// How far the receiver has read: cells in the low half, payload bytes in the high half.
+    consumed: Apart<AtomicU64>,
+    flags: Apart<Flags>,
+    claims: Apart<Claims>,
+}
+
+#[repr(C)]
+struct Flags {
+    /// The receiver polls this ring, so the sender need not call.
+    watched: AtomicBool,
+    /// The sender found no room, and may be asleep.
+    starved: AtomicBool,
+}
+
+/// The start of a pair's memory. The shuttle's payload, the cell rings and the byte rings follow.
+#[repr(C)]
+struct Head {
+    directions: [Signals; 2],
+    shuttle: Apart<Cell>,
+}
+
+/// The sizes of a pair's parts, which shrink as the node gets more ranks.
+#[derive(Clone, Copy)]
+pub struct Geometry {
+    cells: u32,
+    ring_bytes: u32,
+}
+
+impl Geometry {
+    pub fn for_ranks(ranks: u32) -> Self {
+        // About 4 MiB of rings for a rank that sends to every neighbour.
+        let ring_bytes = ((4 << 20) / ranks.next_power_of_two()).clamp(16 << 10, 256 << 10);
+        let cells = (ring_bytes / 1024).max(64);
+        Self { cells, ring_bytes }
+    }
+
+    pub fn max_payload(self) -> usize {
+        (self.ring_bytes as usize / 4).min(32 << 10)
+    }
+
+    pub fn pair_bytes(self) -> usize {
+        self.bytes_offset(2)
+    }
+
+    fn cells_offset(self, direction: usize) -> usize {
+        size_of::<Head>() + self.max_payload() + direction * self.cells as usize * LINE
+    }
+
+    fn bytes_offset(self, direction: usize) -> usize {
+        self.cells_offset(2) + direction * self.ring_bytes as usize
+    }
+}
+
+/// Which of the pair a rank is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Side {
+    Lower,
+    Upper,
+    /// A rank paired with itself.
+    Both,
+}
+
+/// One end's view of one direction. Positions count up for ever and wrap.
+struct Ring {
+    signals: &'static Signals,
+    cells: *const Cell,
+    bytes: *mut u8,
+    cell_position: u32,
+    byte_position: u32,
+    /// [`PARITY`] if the shuttle has gone this way an odd number of times.
+    shuttle_parity: u32,
+}
+
+/// A message that [`Channel::peek`] found.
+#[derive(Clone, Copy)]
+pub struct Arrival {
+    pub header: Header,
+    pub payload: *const u8,
+    pub len: usize,
+}
+
+/// One rank's end of a pair.
+pub struct Channel {
+    outgoing: Ring,
+    incoming: Ring,
+    geometry: Geometry,
+    /// The positions up to which the outgoing rings are known to be free.
+    cell_limit: u32,
+    byte_limit: u32,
+    shuttle: &'static Cell,
+    shuttle_payload: *mut u8,
+    /// What this side writes as the shuttle's [`PARITY`] bit.
+    signature: u32,
+    holds_shuttle: bool,
+    /// When the shuttle left, until it has been gone for [`QUIET_CYCLES`].
+    shuttle_left: Option<u64>,
+    peeked_shuttle: bool,
+}
+
+#[inline(always)]
+fn mark(position: u32) -> u32 {
+    position.wrapping_add(1) << MARK_SHIFT
+}
+
+impl Cell {
+    /// Writes a message whose payload goes to `outside` unless it fits inline.
+    ///
+    /// # Safety
+    /// The receiver is done with this cell, and with `len` bytes at `outside` if they are needed.
+    #[inline(always)]
+    unsafe fn publish(
+        &self,
+        state: u32,
+        header: Header,
+        len: usize,
+        (outside, end): (*mut u8, u32),
+        fill: impl FnOnce(*mut u8),
+    ) {
+        let body = self.body.get();
+        fill(if len <= INLINE { body.cast() } else { outside });
+        // SAFETY: the caller's promise.
+        unsafe {
+            if len > INLINE {
+                (*body)[0] = u64::from(end) << 32 | len as u64;
+            }
+            *self.tag.get() = header.tag;
+            *self.key.get() = header.key;
+        }
+        let len = if len <= INLINE { len as u32 } else { OUTSIDE };
+        let state = state | len << LEN_SHIFT | u32::from(header.kind);
+        // Release: the receiver's acquire of the state sees the rest of the message.
+        self.state.store(state, Ordering::Release);
+    }
+
+    /// `locate` finds an outside payload from its end position and length.
+    ///
+    /// # Safety
+    /// `state` was acquired from this cell and marks a new message.
+    #[inline(always)]
+    unsafe fn read(&self, state: u32, locate: impl FnOnce(u32, usize) -> *const u8) -> Arrival {
+        // SAFETY: the sender leaves the cell alone until it is consumed.
+        let (tag, key, first) =
+            unsafe { (*self.tag.get(), *self.key.get(), (*self.body.get())[0]) };
+        let (payload, len) = match state >> LEN_SHIFT & LEN_MASK {
+            OUTSIDE => {
+                let len = first as u32 as usize;
+                (locate((first >> 32) as u32, len), len)
+            }
+            len => (self.body.get().cast_const().cast(), len as usize),
+        };
+        let kind = state as u8;
+        Arrival {
+            header: Header { kind, tag, key },
+            payload,
+            len,
+        }
+    }
+}
+
+impl Channel {
+    /// # Safety
+    /// `base` is the pair's memory, zero before either end used it. It outlives the channel, and
+    /// each side has one channel on it.
+    pub unsafe fn at(base: *mut u8, geometry: Geometry, side: Side) -> Self {
+        // SAFETY: the caller's promise; zeros are a valid `Head`.
+        let head: &'static Head = unsafe { &*base.cast() };
+        let ring = |direction: usize| Ring {
+            signals: &head.directions[direction],
+            cells: base.wrapping_add(geometry.cells_offset(direction)).cast(),
+            bytes: base.wrapping_add(geometry.bytes_offset(direction)),
+            cell_position: 0,
+            byte_position: 0,
+            shuttle_parity: 0,
+        };
+        Self {
+            outgoing: ring(usize::from(side == Side::Upper)),
+            incoming: ring(usize::from(side == Side::Lower)),
+            geometry,
+            cell_limit: geometry.cells,
+            byte_limit: geometry.ring_bytes,
+            shuttle: &head.shuttle.0,
+            shuttle_payload: base.wrapping_add(size_of::<Head>()),
+            // A zeroed shuttle reads as the upper rank's, so it and a lone rank ignore it.
+            signature: if side == Side::Lower { PARITY } else { 0 },
+            holds_shuttle: side == Side::Lower,
+            shuttle_left: None,
+            peeked_shuttle: false,
+        }
+    }
+
+    /// `len` is at most [`Geometry::max_payload`].
+    #[inline(always)]
+    pub fn send(
+        &mut self,
+        header: Header,
+        len: usize,
+        fill: impl FnOnce(*mut u8),
+    ) -> Result<(), TryAgain> {
+        debug_assert!(len <= self.geometry.max_payload());
+        let position = self.outgoing.cell_position;
+        let by_shuttle = self.holds_shuttle;
+        let (cell, parity, outside) = if by_shuttle {
+            (self.shuttle, self.signature, (self.shuttle_payload, 0))
+        } else {
+            let outside = self.reserve(len)?;
+            let cell = self.cell(&self.outgoing, position);
+            (cell, self.outgoing.shuttle_parity, outside)
+        };
+        // SAFETY: this end holds the shuttle, or has just reserved the cell and the bytes.
+        unsafe { cell.publish(mark(position) | parity, header, len, outside, fill) };
+        if by_shuttle {
+            self.holds_shuttle = false;
+            self.outgoing.shuttle_parity ^= PARITY;
+            self.shuttle_left = cpu::cycles();
+        } else {
+            let ahead = self.cell(&self.outgoing, position.wrapping_add(LOOKAHEAD));
+            cpu::prefetch_to_write(std::ptr::from_ref(ahead).cast());
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn cell(&self, ring: &Ring, position: u32) -> &'static Cell {
+        // SAFETY: the index is masked to the ring's length, a power of two.
+        unsafe {
+            &*ring
+                .cells
+                .add((position & (self.geometry.cells - 1)) as usize)
+        }
+    }
+
+    /// Takes the next cell and, for a long payload, ring bytes: their address and end position.
+    #[inline(always)]
+    fn reserve(&mut self, len: usize) -> Result<(*mut u8, u32), TryAgain> {
+        let (size, mut start) = (self.geometry.ring_bytes, self.outgoing.byte_position);
+        let mut end = start;
+        if len > INLINE {
+            let len = len.next_multiple_of(LINE) as u32;
+            // A payload never wraps.
+            if (start & (size - 1)) + len > size {
+                start = (start | (size - 1)).wrapping_add(1);
+            }
+            end = start.wrapping_add(len);
+        }
+        if !self.fits(end) {
+            self.find_room(end)?;
+        }
+        self.outgoing.cell_position = self.outgoing.cell_position.wrapping_add(1);
+        self.outgoing.byte_position = end;
+        let offset = (start & (size - 1)) as usize;
+        Ok((self.outgoing.bytes.wrapping_add(offset), end))
+    }
+
+    #[inline(always)]
+    fn fits(&self, end: u32) -> bool {
+        self.outgoing.cell_position != self.cell_limit
+            && self.byte_limit.wrapping_sub(end) as i32 >= 0
+    }
+
+    #[cold]
+    fn find_room(&mut self, end: u32) -> Result<(), TryAgain> {
+        let signals = self.outgoing.signals;
+        // Acquire: the receiver's reads happen before the space is written again.
+        let consumed = signals.consumed.0.load(Ordering::Acquire);
+        self.cell_limit = (consumed as u32).wrapping_add(self.geometry.cells);
+        self.byte_limit = ((consumed >> 32) as u32).wrapping_add(self.geometry.ring_bytes);
+        self.fits(end).then_some(()).ok_or(TryAgain)
+    }
+
+    /// The next message. A `patient` caller is spinning, and will look again soon.
+    #[inline(always)]
+    pub fn peek(&mut self, patient: bool) -> Option<Arrival> {
+        let expected = mark(self.incoming.cell_position);
+        let cell = self.cell(&self.incoming, self.incoming.cell_position);
+        // Acquire, here and for the shuttle: pairs with `Cell::publish`.
+        let state = cell.state.load(Ordering::Acquire);
+        // With the other parity, the shuttle was sent first and must be read first.
+        if state & (MARK | PARITY) == expected | self.incoming.shuttle_parity {
+            self.peeked_shuttle = false;
+            let (ring, size) = (&mut self.incoming, self.geometry.ring_bytes);
+            let locate = |end: u32, len: usize| {
+                ring.byte_position = end;
+                let start = end.wrapping_sub(len.next_multiple_of(LINE) as u32);
+                ring.bytes.wrapping_add((start & (size - 1)) as usize) as *const u8
+            };
+            // SAFETY: the mark is that of the next position, and a stale cell's is a lap behind.
+            return Some(unsafe { cell.read(state, locate) });
+        }
+        if self.holds_shuttle || patient && self.is_quiet() {
+            return None;
+        }
+        let state = self.shuttle.state.load(Ordering::Acquire);
+        // With another mark, ring messages were sent first.
+        if state & (MARK | PARITY) != expected | (self.signature ^ PARITY) {
+            return None;
+        }
+        self.peeked_shuttle = true;
+        // SAFETY: the peer has written the shuttle since this end gave it away.
+        Some(unsafe { self.shuttle.read(state, |_, _| self.shuttle_payload) })
+    }
+
+    #[inline(always)]
+    fn is_quiet(&mut self) -> bool {
+        let recent =
+            |&left: &u64| cpu::cycles().is_some_and(|now| now.wrapping_sub(left) < QUIET_CYCLES);
+        self.shuttle_left = self.shuttle_left.filter(recent);
+        self.shuttle_left.is_some()
+    }
+
+    /// Consumes the message last peeked. True if the sender was waiting for the room.
+    #[inline(always)]
+    pub fn consume(&mut self) -> bool {
+        let ring = &mut self.incoming;
+        if self.peeked_shuttle {
+            self.holds_shuttle = true;
+            ring.shuttle_parity ^= PARITY;
+            return false;
+        }
+        ring.cell_position = ring.cell_position.wrapping_add(1);
+        let consumed = u64::from(ring.byte_position) << 32 | u64::from(ring.cell_position);
+        // Release: pairs with `find_room`.
+        ring.signals.consumed.0.store(consumed, Ordering::Release);
+        // Relaxed, as all flags: they only hasten what a timed sleep or a sweep finds anyway.
+        let starved = &ring.signals.flags.0.starved;
+        starved.load(Ordering::Relaxed) && starved.swap(false, Ordering::Relaxed)
+    }
+
+    /// Asks the receiver for a wake-up when it makes room.
+    pub fn report_starved(&self) {
+        let starved = &self.outgoing.signals.flags.0.starved;
+        starved.store(true, Ordering::Relaxed);
+    }
+
+    #[inline(always)]
+    pub fn is_watched_by_peer(&self) -> bool {
+        let watched = &self.outgoing.signals.flags.0.watched;
+        watched.load(Ordering::Relaxed)
+    }
+
+    pub fn set_watched(&self, watched: bool) {
+        let flag = &self.incoming.signals.flags.0.watched;
+        flag.store(watched, Ordering::Relaxed);
+    }
+
+    /// The claims on a copy that this end asks for help with.
+    pub fn own_claims(&self) -> &'static Claims {
+        &self.outgoing.signals.claims.0
+    }
+
+    /// The claims on a copy that the peer asks for help with.
+    pub fn peer_claims(&self) -> &'static Claims {
+        &self.incoming.signals.claims.0
+    }
+}

@@ -1,0 +1,33 @@
+//! The CPU-specific hints of this transport. Without them it is slower and just as right.
+
+#[cfg(target_arch = "x86_64")]
+mod hints {
+    /// The time-stamp counter, which runs at 2 to 4 GHz.
+    #[inline(always)]
+    pub fn cycles() -> Option<u64> {
+        // SAFETY: every x86-64 CPU has the instruction.
+        Some(unsafe { std::arch::x86_64::_rdtsc() })
+    }
+
+    /// Starts to take a cache line over for writing.
+    #[inline(always)]
+    pub fn prefetch_to_write(line: *const u8) {
+        // SAFETY: a prefetch never faults, and CPUs without this one ignore it.
+        unsafe { std::arch::asm!("prefetchw [{}]", in(reg) line, options(nostack, readonly)) }
+    }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+mod hints {
+    pub fn cycles() -> Option<u64> {
+        None
+    }
+
+    pub fn prefetch_to_write(_line: *const u8) {}
+}
+
+pub use hints::{cycles, prefetch_to_write};
+
+/// Keeps a value off its neighbours' lines, and off those that are prefetched with them.
+#[repr(C, align(128))]
+pub struct Apart<T>(pub T);
