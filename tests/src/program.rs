@@ -1,5 +1,6 @@
 //! Compiles test programs.
 
+use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -41,7 +42,9 @@ impl Program {
     #[track_caller]
     fn compile(mpicc: &Path, abi: Abi, source: &str) -> Self {
         let sources = repository().join("tests/c");
-        let folder = TempDir::with_prefix("weft-test-").expect("a temporary folder");
+        // Not the system's temporary folder, which the nodes of a cluster do not share.
+        let suite = env::current_exe().expect("the test binary's path");
+        let folder = TempDir::new_in(suite.with_file_name("")).expect("a temporary folder");
         let name = source.trim_end_matches(".c").replace('/', "-");
         let path = folder.path().join(format!("{name}-{abi:?}"));
         output_of(

@@ -1,3 +1,7 @@
 //! Weft as its users meet it. Each area is a module here, with its C programs in `tests/c`.
 
+mod environment;
+mod faults;
 mod p2p;
+mod prebuilt;
+mod single_machine;

@@ -1,7 +1,24 @@
 //! Point-to-point communication (MPI 5.0, chapter 3). These hold on any transport and launcher.
 
-use weft_tests::c_tests;
+use weft_tests::{Program, c_tests};
 
 c_tests! {
     blocking: "p2p/blocking.c", 3;
+    modes: "p2p/modes.c", 2;
+    nonblocking: "p2p/nonblocking.c", 3;
+    completion: "p2p/completion.c", 3;
+    persistent: "p2p/persistent.c", 2;
+    probe: "p2p/probe.c", 2;
+    cancel: "p2p/cancel.c", 2;
+    ordering: "p2p/ordering.c", 3;
+    threads: "p2p/threads.c", 2;
+    progress_while_the_sender_computes: "p2p/progress.c", 2;
+}
+
+#[test]
+fn random_workload() {
+    let program = Program::new("p2p/random.c");
+    for ranks in [1, 2, 7] {
+        program.job(ranks).passes();
+    }
 }

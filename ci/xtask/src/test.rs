@@ -19,15 +19,18 @@ pub struct Options {
 const LINTERS: &[Package] = &[("shellcheck", Sign::Program("shellcheck"))];
 
 /// Tests that need more than a C compiler: their module in tests/suite, and their packages.
-const TIERS: &[(&str, &[Package])] = &[(
-    "build_systems",
-    &[
-        ("g++", Sign::Program("c++")),
-        ("cmake", Sign::Program("cmake")),
-        ("meson", Sign::Program("meson")),
-        ("ninja-build", Sign::Program("ninja")),
-    ],
-)];
+const TIERS: &[(&str, &[Package])] = &[
+    (
+        "build_systems",
+        &[
+            ("g++", Sign::Program("c++")),
+            ("cmake", Sign::Program("cmake")),
+            ("meson", Sign::Program("meson")),
+            ("ninja-build", Sign::Program("ninja")),
+        ],
+    ),
+    ("prebuilt", &[("netpipe-mpich2", Sign::Program("NPmpich2"))]),
+];
 
 pub fn run(options: &Options) -> Result<()> {
     packages::ensure(packages::BUILD)?;

@@ -1,0 +1,109 @@
+/* A message that has been started arrives while its sender makes no further MPI call (3.7.4). */
+#include "p2p.h"
+#include "single_copy.h"
+
+#include <unistd.h>
+
+static const char *const flag_file = "received";
+
+/* The receiver answers through the file system, since an MPI call would make progress. */
+static void compute_until_received(void)
+{
+    for (int waited_ms = 0; unlink(flag_file) != 0; waited_ms++) {
+        if (waited_ms == 20000)
+            FAIL("the message did not arrive while its sender computed");
+        usleep(1000);
+    }
+}
+
+static void announce_received(void)
+{
+    FILE *file = fopen(flag_file, "w");
+    CHECK(file);
+    fclose(file);
+}
+
+static void send_then_compute(int messages, int bytes)
+{
+    if (world_rank == 0) {
+        void *data = new_pattern(bytes, 1);
+        MPI_Request *requests = calloc(messages, sizeof *requests);
+        for (int i = 0; i < messages; i++)
+            MPI_Isend(data, bytes, MPI_BYTE, 1, 1, WORLD, &requests[i]);
+        compute_until_received();
+        MPI_Waitall(messages, requests, MPI_STATUSES_IGNORE);
+        free(requests);
+        free(data);
+    } else {
+        /* Lets a burst fill whatever lies between the ranks. */
+        usleep(10000);
+        for (int i = 0; i < messages; i++)
+            receive_pattern(bytes, 0, 1);
+        announce_received();
+    }
+    MPI_Barrier(WORLD);
+}
+
+static void one_message(void)
+{
+    FOR_EACH_SIZE(bytes)
+        send_then_compute(1, bytes);
+}
+
+static void burst_of_messages(void)
+{
+    send_then_compute(20000, 8);
+    send_then_compute(2000, 5000);
+}
+
+static void strided_message(void)
+{
+    enum { COUNT = 500000 };
+    int *data = calloc(2 * COUNT, sizeof *data);
+    if (world_rank == 0) {
+        MPI_Datatype alternate;
+        MPI_Request request;
+        MPI_Type_vector(COUNT, 1, 2, MPI_INT, &alternate);
+        MPI_Type_commit(&alternate);
+        for (int i = 0; i < 2 * COUNT; i++)
+            data[i] = i;
+        MPI_Isend(data, 1, alternate, 1, 1, WORLD, &request);
+        compute_until_received();
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        MPI_Type_free(&alternate);
+    } else {
+        MPI_Recv(data, COUNT, MPI_INT, 0, 1, WORLD, MPI_STATUS_IGNORE);
+        announce_received();
+        for (int i = 0; i < COUNT; i++)
+            CHECK_EQ(data[i], 2 * i);
+    }
+    free(data);
+}
+
+static void buffered_message(void)
+{
+    if (world_rank == 0) {
+        int size = LARGE + MPI_BSEND_OVERHEAD;
+        void *buffer = malloc(size), *data = new_pattern(LARGE, 1);
+        MPI_Buffer_attach(buffer, size);
+        MPI_Bsend(data, LARGE, MPI_BYTE, 1, 1, WORLD);
+        compute_until_received();
+        MPI_Buffer_detach(&buffer, &size);
+        free(buffer);
+        free(data);
+    } else {
+        receive_pattern(LARGE, 0, 1);
+        announce_received();
+    }
+}
+
+int main(int argc, char **argv)
+{
+    test_init_denying_single_copy(argc, argv);
+    CHECK_EQ(world_size, 2);
+    RUN(one_message);
+    RUN(burst_of_messages);
+    RUN(strided_message);
+    RUN(buffered_message);
+    return test_finish();
+}

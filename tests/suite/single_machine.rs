@@ -1,0 +1,65 @@
+//! Jobs on one machine that is restricted or crowded, and what they cost it.
+
+use rustix::thread::{CpuSet, sched_getaffinity};
+use weft_tests::{Program, outside};
+
+#[test]
+fn single_copy_denied() {
+    for source in [
+        "faults/thresholds.c",
+        "faults/truncation.c",
+        "p2p/progress.c",
+        "p2p/random.c",
+    ] {
+        let program = Program::new(source);
+        for when in ["before init", "after init"] {
+            let finished = program.job(2).env("DENY_SINGLE_COPY", when).passes();
+            assert_eq!(finished.stderr, "", "the fallback must be silent");
+        }
+    }
+}
+
+#[test]
+fn tiny_dev_shm() {
+    let namespace = ["unshare", "--map-root-user", "--mount"];
+    if !outside::can_run("a tiny /dev/shm", &[&namespace[..], &["true"]].concat()) {
+        return;
+    }
+    let program = Program::new("faults/many_ranks.c");
+    for size in ["1m", "64m"] {
+        let mount = format!("mount -t tmpfs -o size={size} tmpfs /dev/shm && exec \"$@\"");
+        let job = program.job(16).under(namespace);
+        job.under(["sh", "-c", &mount, "sh"]).passes();
+    }
+}
+
+#[test]
+fn ranks_stay_small_in_a_job_of_256() {
+    let program = Program::new("faults/many_ranks.c");
+    program.job(2).passes();
+    let cases = ["idle_rank_is_small", "small_messages_between_all"];
+    program.job(256).args(cases).passes();
+}
+
+#[test]
+fn blocked_ranks_rest() {
+    let program = Program::new("faults/blocked.c");
+    program.job(2).passes();
+    program.job(7).passes();
+}
+
+#[test]
+fn polling_gives_way_when_crowded() {
+    let program = Program::new("faults/crowded_polling.c");
+    for cpus in [1, 2] {
+        let taskset = ["taskset", "--cpu-list", &first_allowed_cpus(cpus)];
+        program.job(5).under(taskset).passes();
+    }
+}
+
+/// Up to `count` of the CPUs that this process may use, as a list for `taskset`.
+fn first_allowed_cpus(count: usize) -> String {
+    let allowed = sched_getaffinity(None).expect("an affinity mask");
+    let cpus = (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu));
+    Vec::from_iter(cpus.take(count).map(|cpu| cpu.to_string())).join(",")
+}
