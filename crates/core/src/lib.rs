@@ -1,5 +1,27 @@
 //! The MPI engine: matching, protocols, communicators and collectives.
+//!
+//! A rank is one [`Engine`], with no global or thread-local state. The engine is single-threaded;
+//! a front end lets one thread at a time into it through a [`Gate`].
 
+mod comm;
+mod engine;
 mod error;
+mod memory;
+mod p2p;
+mod progress;
+mod request;
+mod routes;
+mod runtime;
+pub mod settings;
+#[cfg(feature = "sim")]
+pub mod sim;
 
+pub use comm::*;
+pub use engine::{Context, Engine};
 pub use error::{Error, ErrorClass, Result};
+pub use p2p::{AttachedBuffer, MatchedMessage, Mode, Peer, SendReceive, TAG_UPPER_BOUND};
+pub use progress::{Entered, Gate, HelperHold};
+pub use request::{Completion, RequestId, RequestState, Status, Transfer};
+pub use runtime::Runtime;
+pub use settings::Settings;
+pub use weft_transport::{Process, RegionName, SharedRegion, Span};

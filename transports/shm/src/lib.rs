@@ -264,10 +264,10 @@ impl Shm {
         }
     }
 
-    /// The failure that [`next_message`](Self::next_message) met, if any.
-    #[inline]
-    pub fn take_failure(&mut self) -> Option<Event> {
-        self.failure.is_some().then(|| self.failure.take())?
+    /// Whether [`next_message`](Self::next_message) met a failure, which `poll` will report.
+    #[inline(always)]
+    pub fn has_failure(&self) -> bool {
+        self.failure.is_some()
     }
 
     #[cold]
@@ -356,8 +356,8 @@ impl Transport for Shm {
     }
 
     fn poll(&mut self) -> Option<Event> {
-        let message = self.next_message(false).map(Event::Message);
-        message.or_else(|| self.take_failure())
+        let failure = self.failure.take();
+        failure.or_else(|| self.next_message(false).map(Event::Message))
     }
 
     #[inline(always)]

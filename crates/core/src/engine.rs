@@ -1,0 +1,129 @@
+//! One rank.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use weft_topology::Locality;
+
+use crate::p2p::Exchange;
+use crate::progress::{Helper, Tasks};
+use crate::routes::Routes;
+use crate::{Gate, Process, Result, Settings, comm};
+
+/// Messages match only within one context.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Context(pub u64);
+
+/// What the engine knows of the job around it.
+pub(crate) trait Surroundings {
+    fn node_of(&self, process: Process) -> u32;
+
+    /// Where a process of this node is bound.
+    fn locality_of(&self, process: Process) -> Locality;
+
+    /// Whether this node's ranks outnumber their CPUs.
+    fn crowded(&self) -> bool;
+
+    /// Publishes what the rank is asleep in.
+    fn set_waiting(&self, call: Option<&str>);
+}
+
+/// Receives the payload of an active message. It may send, but must not wait.
+pub type ActiveHandler = fn(&Engine, Process, &[u8]);
+
+/// All of a rank's communication state.
+pub struct Engine {
+    /// Never borrowed while a future, a handler or the user's code runs.
+    pub(crate) exchange: RefCell<Exchange>,
+    pub(crate) tasks: Tasks,
+    /// Absent in a simulated rank, as is the helper.
+    pub(crate) gate: Option<&'static Gate>,
+    pub(crate) helper: Helper,
+    pub(crate) active_handler: Cell<Option<ActiveHandler>>,
+    pub(crate) surroundings: Box<dyn Surroundings>,
+    pub(crate) call: Cell<&'static str>,
+    pub(crate) crowded: Cell<bool>,
+    pub(crate) context_mint: comm::ContextMint,
+    me: Process,
+    world_size: u32,
+    settings: Settings,
+}
+
+/// What an [`Engine`] is made from.
+pub(crate) struct Parts {
+    pub me: Process,
+    pub world_size: u32,
+    pub settings: Settings,
+    pub routes: Routes,
+    pub surroundings: Box<dyn Surroundings>,
+    pub gate: Option<&'static Gate>,
+}
+
+impl Engine {
+    pub(crate) fn new(parts: Parts) -> Result<Rc<Self>> {
+        let exchange = Exchange::new(parts.routes, parts.world_size, &parts.settings);
+        Ok(Rc::new(Self {
+            exchange: RefCell::new(exchange),
+            tasks: Tasks::default(),
+            gate: parts.gate,
+            helper: Helper::default(),
+            active_handler: Cell::new(None),
+            crowded: Cell::new(parts.surroundings.crowded()),
+            surroundings: parts.surroundings,
+            call: Cell::new(""),
+            context_mint: comm::ContextMint::default(),
+            me: parts.me,
+            world_size: parts.world_size,
+            settings: parts.settings,
+        }))
+    }
+
+    #[inline]
+    pub fn me(&self) -> Process {
+        self.me
+    }
+
+    #[inline]
+    pub fn world_size(&self) -> u32 {
+        self.world_size
+    }
+
+    #[inline]
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    pub fn node_of(&self, process: Process) -> u32 {
+        self.surroundings.node_of(process)
+    }
+
+    /// Where a process of this node is bound.
+    pub fn locality_of(&self, process: Process) -> Locality {
+        self.surroundings.locality_of(process)
+    }
+
+    /// Whether this node's ranks outnumber their CPUs. It can turn true once, as the node's last
+    /// rank starts, so ranks may disagree on it for a while.
+    #[inline]
+    pub fn crowded(&self) -> bool {
+        self.crowded.get()
+    }
+
+    /// Names the user's call, for the report of where a job hangs.
+    #[inline(always)]
+    pub fn set_call(&self, name: &'static str) {
+        self.call.set(name);
+    }
+
+    /// Runs a user's callback with other threads let in, since it may wait for one of them.
+    pub fn call_out<T>(&self, callback: impl FnOnce() -> T) -> T {
+        let (resume, call) = (self.tasks.suspend(), self.call.get());
+        let result = match self.gate {
+            Some(gate) => gate.outside(callback),
+            None => callback(),
+        };
+        resume();
+        self.call.set(call);
+        result
+    }
+}

@@ -1,0 +1,69 @@
+//! Taking an operation back (MPI 5.0, 3.8.4).
+
+use weft_datatype::Buffer;
+
+use super::{Envelope, Exchange, wire};
+use crate::RequestId;
+use crate::request::{Phase, Request, Role};
+
+impl Request {
+    /// Moves the operation onto memory of its own. A send takes its payload along.
+    ///
+    /// # Safety
+    /// The request's buffer is still valid.
+    pub(super) unsafe fn take_copy(&mut self) {
+        let len = self.buffer.len();
+        let mut copy = vec![0; len].into_boxed_slice();
+        if self.role != Role::Receive {
+            // SAFETY: the caller's promise.
+            unsafe { self.buffer.pack(0, copy.as_mut_ptr(), len) };
+        }
+        self.extra().copy = copy;
+        self.buffer = Buffer::bytes(self.extra().copy.as_mut_ptr(), len);
+    }
+}
+
+impl Exchange {
+    /// Cancels a send or receive that has not matched. An offer is withdrawn by its receiver.
+    pub fn cancel(&mut self, id: RequestId) {
+        let request = &self.requests[id];
+        let envelope = request.envelope;
+        match (request.role, request.phase) {
+            (Role::Receive, Phase::Waiting) => drop(self.posted.remove(request.partner)),
+            (Role::Send(_), Phase::Waiting) => {
+                if let Some(partner) = self.partners.get(envelope.process())
+                    && let Some(place) = partner.sends.iter().position(|&queued| queued == id)
+                {
+                    partner.sends.remove(place);
+                }
+                self.deregister(id);
+            }
+            (Role::Send(_), Phase::Offered) => {
+                let header = envelope.header(wire::WITHDRAW);
+                return self.note(envelope.process(), header, &id.to_bits().to_le_bytes());
+            }
+            _ => return,
+        }
+        self.requests[id].cancelled = true;
+        self.requests.complete(id);
+    }
+
+    pub(super) fn withdraw_offer(&mut self, envelope: Envelope, request: u32) {
+        if let Some(slot) = self.unexpected.find_offer(envelope, request) {
+            self.take_unexpected(slot);
+            self.note(envelope.process(), wire::header(wire::WITHDRAWN, request, 0), &[]);
+        }
+    }
+
+    /// Makes a pending transfer let go of its buffer, which is about to be freed.
+    #[cold]
+    pub fn disown(&mut self, id: RequestId) {
+        let request = &mut self.requests[id];
+        match (request.role, request.phase) {
+            (Role::Receive, Phase::Waiting) => self.cancel(id),
+            (_, Phase::Complete) | (Role::Remote | Role::Other, _) => {}
+            // SAFETY: a transfer's buffer is valid until it is dropped, which is now.
+            _ => unsafe { request.take_copy() },
+        }
+    }
+}

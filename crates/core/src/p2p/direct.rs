@@ -1,0 +1,52 @@
+//! A blocking receive that needs no request: it spins on shared memory for its own message.
+
+use weft_datatype::Buffer;
+use weft_transport::{Event, Transport};
+
+use super::{Envelope, flow, wire};
+use crate::Engine;
+use crate::routes::Carrier;
+
+/// A few microseconds, which is as long as other transports and threads go unserved.
+const SPINS: u32 = 128;
+
+impl Engine {
+    /// Gives the message's envelope and length, or none if the receive must be posted after all.
+    ///
+    /// # Safety
+    /// `buffer` is writable.
+    #[inline(always)]
+    pub(super) unsafe fn receive_directly(&self, pattern: Envelope, buffer: &Buffer) -> Option<(Envelope, usize)> {
+        let mut guard = self.exchange.borrow_mut();
+        let exchange = &mut *guard;
+        // An earlier receive or message would have to match first.
+        if !exchange.posted.is_empty()
+            || exchange.has_chores()
+            || self.tasks.any()
+            || exchange.unexpected.find(pattern).is_some()
+        {
+            return None;
+        }
+        let shm = exchange.routes.shm.as_mut()?;
+        let mut spins = if self.crowded() { 0 } else { SPINS };
+        let message = loop {
+            if let Some(message) = shm.next_message(true) {
+                break message;
+            }
+            spins = spins.checked_sub(1)?;
+            std::hint::spin_loop();
+        };
+        let envelope = Envelope::of(message.from, message.header);
+        if message.header.kind != wire::EAGER || !pattern.accepts(envelope) || message.len > buffer.len() {
+            drop(guard);
+            self.handle(Carrier::Shm, Event::Message(message));
+            return None;
+        }
+        // SAFETY: the caller's promise; the message fits, and is not yet released.
+        unsafe { buffer.unpack(0, message.payload, message.len) };
+        shm.release();
+        exchange.owe(message.from, flow::cost(wire::EAGER, message.len));
+        self.helper.note_poll();
+        Some((envelope, message.len))
+    }
+}

@@ -1,0 +1,122 @@
+//! Point-to-point messages (MPI 5.0, chapter 3): matching, protocols and flow control.
+//!
+//! A short message travels *eagerly*, whole. A long one is *offered*: once it is matched, the
+//! receiver fetches it if the transport can, and otherwise asks the sender to stream it.
+
+mod active;
+mod buffered;
+mod calls;
+mod cancel;
+mod direct;
+mod flow;
+mod matching;
+mod partner;
+mod probe;
+mod queue;
+mod receive;
+mod send;
+mod stored;
+mod wire;
+
+use weft_transport::{Event, Message};
+
+pub use buffered::AttachedBuffer;
+pub use calls::{Mode, Peer, SendReceive, TAG_UPPER_BOUND};
+pub use probe::MatchedMessage;
+pub(crate) use queue::Envelope;
+pub(crate) use wire::ACTIVE;
+
+use crate::request::{Phase, Requests};
+use crate::routes::{Carrier, Routes};
+use crate::{RequestId, Settings};
+
+/// The state of a rank's messages.
+pub(crate) struct Exchange {
+    pub routes: Routes,
+    pub requests: Requests,
+    pub partners: partner::Partners,
+    posted: matching::Posted,
+    unexpected: matching::Unexpected,
+    flow: flow::Flow,
+    /// The partners with something queued.
+    backlog: Vec<crate::Process>,
+    /// Offers that are not answered yet.
+    open_offers: usize,
+    attached: Option<AttachedBuffer>,
+}
+
+impl Exchange {
+    pub fn new(routes: Routes, world_size: u32, settings: &Settings) -> Self {
+        let flow = flow::Flow::new(world_size, settings.unexpected_limit.0);
+        Self {
+            routes,
+            requests: Requests::default(),
+            partners: partner::Partners::new(world_size, flow.window),
+            posted: matching::Posted::default(),
+            unexpected: matching::Unexpected::default(),
+            flow,
+            backlog: Vec::new(),
+            open_offers: 0,
+            attached: None,
+        }
+    }
+
+    /// Whether a peer may be held up until this rank polls again.
+    #[inline(always)]
+    pub fn has_deferred(&self) -> bool {
+        !self.backlog.is_empty() || self.open_offers != 0
+    }
+
+    #[inline(always)]
+    pub fn has_chores(&self) -> bool {
+        !self.backlog.is_empty() || !self.requests.retired.is_empty()
+    }
+
+    /// Whether all is sent that can be, and no payload is on its way.
+    pub fn is_settled(&self) -> bool {
+        let moving = || self.requests.live().any(|(_, it)| it.phase == Phase::Moving);
+        self.backlog.is_empty() && !moving()
+    }
+
+    pub fn handle(&mut self, carrier: Carrier, event: Event) {
+        self.requests.activity += 1;
+        match event {
+            Event::Message(message) => self.accept(carrier, &message),
+            Event::Bulk { from, header, len } => self.place_bulk(carrier, from, header, len),
+            Event::Done(token) => self.transfer_done(RequestId::from_bits(token.0)),
+            Event::Failed { peer, cause } => self.fail(peer, &cause),
+        }
+    }
+
+    /// Acts on a message, and releases it.
+    #[inline(always)]
+    pub fn accept(&mut self, carrier: Carrier, message: &Message) {
+        self.requests.activity += 1;
+        // SAFETY: nothing keeps the slice beyond the release.
+        let payload = unsafe { message.bytes() };
+        if message.header.kind <= wire::LAST_MATCHED {
+            self.arrive(carrier, message.from, message.header, payload);
+        } else {
+            self.control(carrier, message.from, message.header, payload);
+        }
+    }
+
+    #[inline(never)]
+    fn control(&mut self, carrier: Carrier, from: crate::Process, header: weft_transport::Header, payload: &[u8]) {
+        if header.kind == wire::DATA {
+            self.take_fragment(from, header, payload);
+            return self.routes.release(carrier);
+        }
+        let word = payload.first_chunk().map_or(0, |word| u32::from_le_bytes(*word));
+        self.routes.release(carrier);
+        let id = RequestId::from_bits(header.tag);
+        match header.kind {
+            wire::TAKEN => self.close_offer(from, id, false),
+            wire::WITHDRAWN => self.close_offer(from, id, true),
+            wire::ASK => self.stream(from, id, word, header.key as usize),
+            wire::WITHDRAW => self.withdraw_offer(Envelope::of(from, header), word),
+            wire::CREDIT => self.take_credit(from, header),
+            kind => self.reject(from, format_args!("a message of unknown kind {kind}")),
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! What a rank keeps for each peer that it has talked to, and what happens when one is lost.
+
+use std::collections::VecDeque;
+use std::fmt::Display;
+
+use smallvec::SmallVec;
+use weft_transport::{Capabilities, Header};
+
+use super::Exchange;
+use crate::request::{Phase, Role};
+use crate::routes::{Route, Routes};
+use crate::{Error, Process, RequestId, Result, error};
+
+pub struct Partner {
+    pub route: Route,
+    pub limits: Capabilities,
+    /// How much more may be sent eagerly before the peer answers.
+    pub credit: isize,
+    /// What the peer has used of its own credit since it was last given any back.
+    pub owed: usize,
+    /// The peer has no room for payloads that it does not expect.
+    pub is_full: bool,
+    /// This rank told the peer that it has no such room.
+    pub told_full: bool,
+    pub in_backlog: bool,
+    /// Sends that have not left, in the order that matching must keep.
+    pub sends: VecDeque<RequestId>,
+    /// Control and active messages. They need no credit, and never wait behind a send that does.
+    pub notes: VecDeque<(Header, SmallVec<[u8; 8]>)>,
+    /// Sends that were asked for their payload.
+    pub streams: VecDeque<RequestId>,
+    pub failure: Option<Error>,
+}
+
+pub struct Partners {
+    /// By process: one more than the index in `known`. Its untouched pages cost nothing.
+    places: Vec<u32>,
+    known: Vec<Partner>,
+    window: usize,
+    pub any_failed: bool,
+}
+
+impl Partners {
+    pub fn new(world_size: u32, window: usize) -> Self {
+        Self {
+            places: vec![0; world_size as usize],
+            known: Vec::new(),
+            window,
+            any_failed: false,
+        }
+    }
+
+    #[inline(always)]
+    pub fn get(&mut self, peer: Process) -> Option<&mut Partner> {
+        let place = *self.places.get(peer.0 as usize)?;
+        self.known.get_mut((place as usize).wrapping_sub(1))
+    }
+
+    /// A peer that can be sent to.
+    #[inline]
+    pub fn connect(&mut self, peer: Process, routes: &mut Routes) -> Result<&mut Partner> {
+        if self.get(peer).is_none() {
+            self.add(peer, routes)?;
+        }
+        let partner = &mut self.known[self.places[peer.0 as usize] as usize - 1];
+        match &partner.failure {
+            Some(failure) => Err(failure.clone()),
+            None => Ok(partner),
+        }
+    }
+
+    #[cold]
+    fn add(&mut self, peer: Process, routes: &mut Routes) -> Result<()> {
+        let (route, limits) = routes
+            .connect(peer)
+            .map_err(|cause| error!(Other, "cannot reach rank {}: {cause}", peer.0))?;
+        self.known.push(Partner {
+            route,
+            limits,
+            credit: self.window as isize,
+            owed: 0,
+            is_full: false,
+            told_full: false,
+            in_backlog: false,
+            sends: VecDeque::new(),
+            notes: VecDeque::new(),
+            streams: VecDeque::new(),
+            failure: None,
+        });
+        let place = peer.0 as usize;
+        self.places.resize(self.places.len().max(place + 1), 0);
+        self.places[place] = self.known.len() as u32;
+        Ok(())
+    }
+}
+
+impl Exchange {
+    /// Gives up on a peer that broke the protocol.
+    #[cold]
+    pub(super) fn reject(&mut self, peer: Process, what: impl Display) {
+        self.fail(peer, &format_args!("it sent {what}"));
+    }
+
+    /// Fails every operation with a peer, now and later.
+    #[cold]
+    pub(super) fn fail(&mut self, peer: Process, cause: &dyn Display) {
+        let failure = error!(ProcAborted, "the connection to rank {} is lost: {cause}", peer.0);
+        if let Ok(partner) = self.partners.connect(peer, &mut self.routes) {
+            partner.failure = Some(failure.clone());
+            // Keeps the eager path, which does not look at the failure, from being taken.
+            partner.is_full = true;
+            partner.sends.clear();
+            partner.notes.clear();
+            partner.streams.clear();
+        }
+        self.partners.any_failed = true;
+        let doomed = self.requests.live().filter(|(_, request)| {
+            let pending = matches!(request.phase, Phase::Waiting | Phase::Offered | Phase::Moving);
+            pending && request.role != Role::Other && request.envelope.process() == peer
+        });
+        for id in doomed.map(|(id, _)| id).collect::<Vec<_>>() {
+            let request = &self.requests[id];
+            match (request.role, request.phase) {
+                (Role::Receive, Phase::Waiting) => drop(self.posted.remove(request.partner)),
+                (_, Phase::Offered) => self.end_offer(id),
+                _ => {}
+            }
+            self.requests.conclude(id, Err(failure.clone()));
+        }
+    }
+}

@@ -1,0 +1,221 @@
+//! The receiver's side of the protocols.
+
+use weft_datatype::Buffer;
+use weft_transport::{Header, Remote, Span, Started};
+
+use super::stored::Stored;
+use super::wire::{self, Offer};
+use super::{Envelope, Exchange, flow};
+use crate::request::{Phase, Request, Role};
+use crate::routes::Carrier;
+use crate::{Process, RequestId};
+
+impl Exchange {
+    /// Starts a receive under a request.
+    ///
+    /// # Safety
+    /// `buffer` stays writable until the request completes.
+    #[inline(always)]
+    pub unsafe fn post_receive(&mut self, id: RequestId, pattern: Envelope, buffer: Buffer) {
+        let request = &mut self.requests[id];
+        (request.envelope, request.buffer) = (pattern, buffer);
+        if let Some(slot) = self.unexpected.find(pattern) {
+            return self.receive_unexpected(id, slot);
+        }
+        if self.partners.any_failed
+            && let Some(failure) = self.partners.get(pattern.process()).and_then(|it| it.failure.clone())
+        {
+            return self.requests.conclude(id, Err(failure));
+        }
+        request.partner = self.posted.push(pattern, id);
+    }
+
+    #[inline(never)]
+    fn receive_unexpected(&mut self, id: RequestId, slot: u32) {
+        let (envelope, message) = self.take_unexpected(slot);
+        self.deliver(id, envelope, message.kind(), message.payload());
+    }
+
+    #[inline(always)]
+    pub(super) fn take_unexpected(&mut self, slot: u32) -> (Envelope, Stored) {
+        let entry = self.unexpected.remove(slot);
+        self.made_room();
+        entry
+    }
+
+    /// Matches a message that has just come in, and releases it.
+    #[inline(always)]
+    pub(super) fn arrive(&mut self, carrier: Carrier, from: Process, header: Header, payload: &[u8]) {
+        let envelope = Envelope::of(from, header);
+        if header.kind != wire::EAGER {
+            self.arrive_offer(carrier, envelope, header.kind, payload);
+        } else {
+            match self.posted.take(envelope) {
+                Some(id) => self.deliver_whole(id, envelope, payload),
+                None => self.store(envelope, header.kind, payload),
+            }
+            self.routes.release(carrier);
+        }
+        self.owe(from, flow::cost(header.kind, payload.len()));
+    }
+
+    #[inline(never)]
+    fn store(&mut self, envelope: Envelope, kind: u8, payload: &[u8]) {
+        self.unexpected.push(envelope, Stored::new(kind, payload));
+    }
+
+    /// An offer is released before it is answered, so that the answer can take its place.
+    #[inline(never)]
+    fn arrive_offer(&mut self, carrier: Carrier, envelope: Envelope, kind: u8, payload: &[u8]) {
+        if !wire::is_well_formed(kind, payload) {
+            self.routes.release(carrier);
+            return self.reject(envelope.process(), "a malformed offer");
+        }
+        let Some(id) = self.posted.take(envelope) else {
+            self.store(envelope, kind, payload);
+            return self.routes.release(carrier);
+        };
+        let answer = self.read_offer(id, envelope, kind, payload);
+        self.routes.release(carrier);
+        self.answer_offer(id, answer);
+    }
+
+    /// Gives a receive the message that it matched.
+    #[inline]
+    pub(super) fn deliver(&mut self, id: RequestId, envelope: Envelope, kind: u8, payload: &[u8]) {
+        if kind == wire::EAGER {
+            self.deliver_whole(id, envelope, payload);
+        } else {
+            let answer = self.read_offer(id, envelope, kind, payload);
+            self.answer_offer(id, answer);
+        }
+    }
+
+    #[inline(always)]
+    fn deliver_whole(&mut self, id: RequestId, envelope: Envelope, payload: &[u8]) {
+        let request = &mut self.requests[id];
+        (request.envelope, request.len) = (envelope, payload.len());
+        // SAFETY: a request's buffer is valid until it completes, and takes this much.
+        unsafe { request.buffer.unpack(0, payload.as_ptr(), request.accepted()) };
+        self.requests.complete(id);
+    }
+
+    /// Takes from an offer all that is needed of its payload.
+    fn read_offer(&mut self, id: RequestId, envelope: Envelope, kind: u8, payload: &[u8]) -> Answer {
+        let (offer, rest) = Offer::split(payload).expect("an offer is checked as it arrives");
+        let request = &mut self.requests[id];
+        (request.envelope, request.phase) = (envelope, Phase::Moving);
+        (request.len, request.moved, request.partner) = (offer.len as usize, 0, offer.request);
+        match kind {
+            _ if request.accepted() == 0 => Answer::Taken,
+            wire::OFFER_WITH => {
+                // SAFETY: the buffer is valid, and `rest` is the whole message.
+                unsafe { request.buffer.unpack(0, rest.as_ptr(), request.accepted()) };
+                Answer::Taken
+            }
+            wire::OFFER_AT => Answer::Fetch(bytemuck::pod_read_unaligned(rest)),
+            _ => Answer::Ask,
+        }
+    }
+
+    fn answer_offer(&mut self, id: RequestId, answer: Answer) {
+        let request = &self.requests[id];
+        let (from, len) = (request.envelope.process(), request.accepted());
+        let route = match self.partners.connect(from, &mut self.routes) {
+            Ok(partner) => partner.route,
+            Err(failure) => return self.requests.conclude(id, Err(failure)),
+        };
+        let memory = self.routes.transport(route.carrier).remote_memory();
+        let started = match (answer, memory, request.buffer.contiguous()) {
+            (Answer::Taken, ..) => Started::Done,
+            // SAFETY: both requests, and so both buffers, live until this one says it is done.
+            (Answer::Fetch(place), Some(memory), Some(start)) => unsafe {
+                memory.get(route.link, place, Span::new(start, len), id.token())
+            },
+            _ => Started::Refused,
+        };
+        match started {
+            Started::Done => self.fetched(id),
+            Started::Pending => {}
+            Started::Refused => {
+                let ask = wire::header(wire::ASK, request.partner, len as u64);
+                self.note(from, ask, &id.to_bits().to_le_bytes());
+            }
+        }
+    }
+
+    fn fetched(&mut self, id: RequestId) {
+        let request = &self.requests[id];
+        let taken = wire::header(wire::TAKEN, request.partner, 0);
+        self.note(request.envelope.process(), taken, &[]);
+        self.requests.complete(id);
+    }
+
+    /// The receive that `len` more bytes from a peer are for.
+    fn expecting(&mut self, from: Process, header: Header, len: usize) -> Option<RequestId> {
+        let id = RequestId::from_bits(header.tag);
+        let expects = |it: &mut Request| {
+            (it.role, it.phase, it.envelope.process()) == (Role::Receive, Phase::Moving, from)
+                && len <= it.accepted() - it.moved
+        };
+        if !self.requests.find(id).is_some_and(expects) {
+            self.reject(from, "data that was not asked for");
+            return None;
+        }
+        Some(id)
+    }
+
+    pub(super) fn take_fragment(&mut self, from: Process, header: Header, payload: &[u8]) {
+        let Some(id) = self.expecting(from, header, payload.len()) else {
+            return;
+        };
+        let request = &mut self.requests[id];
+        // SAFETY: the buffer is valid, and `expecting` found the range inside it.
+        unsafe { request.buffer.unpack(request.moved, payload.as_ptr(), payload.len()) };
+        request.moved += payload.len();
+        if request.moved == request.accepted() {
+            self.requests.complete(id);
+        }
+    }
+
+    /// Names the place for a whole payload: the buffer, or a copy if the buffer has gaps.
+    pub(super) fn place_bulk(&mut self, carrier: Carrier, from: Process, header: Header, len: usize) {
+        let Some(id) = self.expecting(from, header, len) else {
+            return;
+        };
+        let request = &mut self.requests[id];
+        request.moved = len;
+        let place = request.buffer.contiguous().unwrap_or_else(|| {
+            request.extra().copy = vec![0; len].into();
+            request.extra().copy.as_mut_ptr()
+        });
+        if let Some(bulk) = self.routes.transport(carrier).bulk() {
+            // SAFETY: the request holds the place until its token is done.
+            unsafe { bulk.place(place, id.token()) };
+        }
+    }
+
+    /// A transport has finished with a request's buffer.
+    pub(super) fn transfer_done(&mut self, id: RequestId) {
+        let Some(request) = self.requests.find(id).filter(|it| it.phase == Phase::Moving) else {
+            return;
+        };
+        if request.role == Role::Receive && request.moved == 0 {
+            return self.fetched(id);
+        }
+        if request.role == Role::Receive && request.buffer.contiguous().is_none() {
+            let copy = std::mem::take(&mut request.extra().copy);
+            // SAFETY: the buffer is valid, and the copy is no longer than it.
+            unsafe { request.buffer.unpack(0, copy.as_ptr(), copy.len()) };
+        }
+        self.requests.complete(id);
+    }
+}
+
+/// What is left to do about an offer that has matched.
+#[derive(Clone, Copy)]
+enum Answer {
+    Taken,
+    Fetch(Remote),
+    Ask,
+}

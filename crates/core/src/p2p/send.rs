@@ -1,0 +1,274 @@
+//! The sender's side of the protocols.
+
+use weft_datatype::Buffer;
+use weft_transport::{Header, Remote, TryAgain};
+
+use super::partner::Partner;
+use super::wire::{self, Offer};
+use super::{Envelope, Exchange, Mode, flow};
+use crate::request::{Phase, Request, Requests, Role};
+use crate::routes::Routes;
+use crate::{Process, RequestId, Result};
+
+/// The longest message with gaps that goes eagerly, and the pieces that a longer one is cut into,
+/// so that packing and unpacking overlap.
+const PACKED_PIECE: usize = 8 << 10;
+
+impl Partner {
+    #[inline(always)]
+    fn eager_limit(&self, data: &Buffer) -> usize {
+        match data.contiguous() {
+            Some(_) => self.limits.eager_limit,
+            None => self.limits.eager_limit.min(PACKED_PIECE),
+        }
+    }
+
+    /// Sends a matched message and pays for it.
+    #[inline(always)]
+    fn spend(
+        &mut self,
+        routes: &mut Routes,
+        header: Header,
+        len: usize,
+        fill: impl FnMut(*mut u8),
+    ) -> Result<(), TryAgain> {
+        let cost = flow::cost(header.kind, len);
+        if self.credit <= 0 && cost != 0 {
+            return Err(TryAgain);
+        }
+        routes.send(self.route, header, len, fill)?;
+        self.credit -= cost as isize;
+        Ok(())
+    }
+
+    /// # Safety
+    /// `data` is readable.
+    #[inline(always)]
+    unsafe fn send_eagerly(&mut self, routes: &mut Routes, envelope: Envelope, data: &Buffer) -> Result<(), TryAgain> {
+        let len = data.len();
+        // SAFETY: the caller's promise; the transport provides `len` bytes.
+        self.spend(routes, envelope.header(wire::EAGER), len, |out| unsafe { data.pack(0, out, len) })
+    }
+
+    /// Lets a queued send leave, and gives its next phase.
+    fn dispatch(&mut self, routes: &mut Routes, id: RequestId, request: &mut Request) -> Result<Phase, TryAgain> {
+        let (data, len) = (&request.buffer, request.buffer.len());
+        let limit = self.eager_limit(data);
+        if len <= limit && !self.is_full && request.role != Role::Send(Mode::Synchronous) {
+            // SAFETY: a request's buffer is valid until it completes.
+            unsafe { self.send_eagerly(routes, request.envelope, data) }?;
+            return Ok(Phase::Complete);
+        }
+        let carried = !self.is_full && len + Offer::SIZE <= limit;
+        if !carried && !self.is_full && request.registration.is_none() {
+            let memory = routes.transport(self.route.carrier).remote_memory();
+            let registered = memory.zip(data.contiguous());
+            let place = registered.and_then(|(memory, start)| memory.register(start, len));
+            request.registration = place.map(Box::new);
+        }
+        let place = request.registration.as_deref().filter(|_| !self.is_full);
+        let (kind, rest) = match place {
+            _ if carried => (wire::OFFER_WITH, len),
+            Some(_) => (wire::OFFER_AT, size_of::<Remote>()),
+            None => (wire::BARE_OFFER, 0),
+        };
+        let offer = Offer {
+            len: len as u64,
+            request: id.to_bits(),
+        };
+        // SAFETY: the transport provides room for the offer and the rest; the buffer is valid.
+        let fill = |out: *mut u8| unsafe {
+            out.cast::<Offer>().write_unaligned(offer);
+            match place {
+                _ if carried => data.pack(0, out.add(Offer::SIZE), len),
+                Some(&place) => out.add(Offer::SIZE).cast::<Remote>().write_unaligned(place),
+                None => {}
+            }
+        };
+        self.spend(routes, request.envelope.header(kind), Offer::SIZE + rest, fill)?;
+        Ok(Phase::Offered)
+    }
+
+    /// Sends what the link takes of a payload that was asked for.
+    fn pour(&mut self, routes: &mut Routes, id: RequestId, requests: &mut Requests) -> Result<(), TryAgain> {
+        let request = &requests[id];
+        let header = wire::header(wire::DATA, request.partner, 0);
+        let whole = request.buffer.contiguous();
+        if let Some(data) = whole.filter(|_| request.len > self.limits.max_payload)
+            && let Some(bulk) = routes.transport(self.route.carrier).bulk()
+        {
+            // SAFETY: the request, and so its buffer, lives until its token is done.
+            return unsafe { bulk.send_bulk(self.route.link, header, data, request.len, id.token()) };
+        }
+        let piece = match whole {
+            Some(_) => self.limits.fragment,
+            // At least four pieces, where the message allows.
+            None => (request.len / 4).next_multiple_of(64).max(PACKED_PIECE / 2).min(self.limits.fragment),
+        };
+        while requests[id].moved < requests[id].len {
+            let request = &mut requests[id];
+            let len = piece.min(request.len - request.moved);
+            // SAFETY: the range lies in the request's buffer, and the transport provides the room.
+            let fill = |out| unsafe { request.buffer.pack(request.moved, out, len) };
+            routes.send(self.route, header, len, fill)?;
+            request.moved += len;
+            requests.activity += 1;
+        }
+        requests.complete(id);
+        Ok(())
+    }
+}
+
+impl Exchange {
+    /// Sends a message whole and at once, if nothing stands in the way.
+    ///
+    /// # Safety
+    /// `data` is readable.
+    #[inline(always)]
+    pub(super) unsafe fn try_eager(&mut self, envelope: Envelope, data: &Buffer) -> bool {
+        let Some(partner) = self.partners.get(envelope.process()) else {
+            return false;
+        };
+        data.len() <= partner.eager_limit(data)
+            && partner.sends.is_empty()
+            && !partner.is_full
+            // SAFETY: the caller's promise.
+            && unsafe { partner.send_eagerly(&mut self.routes, envelope, data) }.is_ok()
+    }
+
+    /// Starts a send under a request. A failure completes the request.
+    ///
+    /// # Safety
+    /// `data` stays readable until the request completes.
+    #[inline(never)]
+    pub(super) unsafe fn post_send(&mut self, id: RequestId, envelope: Envelope, data: Buffer) {
+        let request = &mut self.requests[id];
+        (request.envelope, request.buffer) = (envelope, data);
+        match self.partners.connect(envelope.process(), &mut self.routes) {
+            Ok(partner) => partner.sends.push_back(id),
+            Err(failure) => return self.requests.conclude(id, Err(failure)),
+        }
+        self.flush(envelope.process());
+    }
+
+    /// Sends a control message, now or as soon as there is room.
+    pub(super) fn note(&mut self, to: Process, header: Header, payload: &[u8]) {
+        // SAFETY: the transport provides room for the payload.
+        let fill = |out: *mut u8| unsafe { out.copy_from_nonoverlapping(payload.as_ptr(), payload.len()) };
+        // A lost peer needs no answer.
+        let _ = self.note_with(to, header, payload.len(), fill);
+    }
+
+    #[inline]
+    pub(super) fn note_with(&mut self, to: Process, header: Header, len: usize, mut fill: impl FnMut(*mut u8)) -> Result<()> {
+        let partner = self.partners.connect(to, &mut self.routes)?;
+        assert!(len <= partner.limits.max_payload);
+        if !partner.notes.is_empty() || self.routes.send(partner.route, header, len, &mut fill).is_err() {
+            let mut payload = smallvec::smallvec![0; len];
+            fill(payload.as_mut_ptr());
+            partner.notes.push_back((header, payload));
+            self.flush(to);
+        }
+        Ok(())
+    }
+
+    /// Sends what it can of a peer's queues, and keeps the peer in the backlog if any is left.
+    fn flush(&mut self, peer: Process) {
+        let Some(partner) = self.partners.get(peer) else {
+            return;
+        };
+        let (routes, requests) = (&mut self.routes, &mut self.requests);
+        while let Some((header, payload)) = partner.notes.front() {
+            // SAFETY: the transport provides room for the payload.
+            let fill = |out: *mut u8| unsafe { out.copy_from_nonoverlapping(payload.as_ptr(), payload.len()) };
+            if routes.send(partner.route, *header, payload.len(), fill).is_err() {
+                break;
+            }
+            partner.notes.pop_front();
+            requests.activity += 1;
+        }
+        while let Some(&id) = partner.sends.front() {
+            match partner.dispatch(routes, id, &mut requests[id]) {
+                Ok(Phase::Complete) => requests.complete(id),
+                Ok(phase) => {
+                    requests[id].phase = phase;
+                    requests.activity += 1;
+                    self.open_offers += 1;
+                }
+                Err(TryAgain) => break,
+            }
+            partner.sends.pop_front();
+        }
+        while let Some(&id) = partner.streams.front()
+            && partner.pour(routes, id, requests).is_ok()
+        {
+            partner.streams.pop_front();
+        }
+        let idle = partner.notes.is_empty() && partner.sends.is_empty() && partner.streams.is_empty();
+        if !idle && !std::mem::replace(&mut partner.in_backlog, true) {
+            self.backlog.push(peer);
+        }
+    }
+
+    pub fn flush_backlog(&mut self) {
+        // Backwards, so that a peer that is added again is not visited twice.
+        for index in (0..self.backlog.len()).rev() {
+            let peer = self.backlog.swap_remove(index);
+            if let Some(partner) = self.partners.get(peer) {
+                partner.in_backlog = false;
+            }
+            self.flush(peer);
+        }
+    }
+
+    /// Ends the offer that a peer answers. False if there is no such offer.
+    fn answered(&mut self, from: Process, id: RequestId) -> bool {
+        let is_open = |it: &mut Request| it.phase == Phase::Offered && it.envelope.process() == from;
+        let known = self.requests.find(id).is_some_and(is_open);
+        if known {
+            self.end_offer(id);
+        } else {
+            self.reject(from, "an answer to an offer that was not made");
+        }
+        known
+    }
+
+    pub(super) fn end_offer(&mut self, id: RequestId) {
+        self.open_offers -= 1;
+        self.deregister(id);
+    }
+
+    pub(super) fn deregister(&mut self, id: RequestId) {
+        let request = &mut self.requests[id];
+        if let Some(place) = request.registration.take()
+            && let Some(partner) = self.partners.get(request.envelope.process())
+            && let Some(memory) = self.routes.transport(partner.route.carrier).remote_memory()
+        {
+            memory.deregister(*place);
+        }
+    }
+
+    pub(super) fn close_offer(&mut self, from: Process, id: RequestId, cancelled: bool) {
+        if self.answered(from, id) {
+            self.requests[id].cancelled = cancelled;
+            self.requests.complete(id);
+        }
+    }
+
+    /// Starts to send `len` bytes of an offered message to the peer's request.
+    pub(super) fn stream(&mut self, to: Process, id: RequestId, receive: u32, len: usize) {
+        if !self.answered(to, id) {
+            return;
+        }
+        let request = &mut self.requests[id];
+        (request.phase, request.partner) = (Phase::Moving, receive);
+        (request.len, request.moved) = (len, 0);
+        if len > request.buffer.len() {
+            return self.reject(to, "a request for more than was offered");
+        }
+        if let Some(partner) = self.partners.get(to) {
+            partner.streams.push_back(id);
+        }
+        self.flush(to);
+    }
+}

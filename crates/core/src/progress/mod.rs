@@ -1,0 +1,14 @@
+//! Making communication advance: polling, waiting, tasks, and the threads that do it.
+
+mod gate;
+mod helper;
+mod poll;
+mod system;
+mod tasks;
+mod wait;
+
+pub use gate::{Entered, Gate};
+pub(crate) use helper::Helper;
+pub use helper::HelperHold;
+pub(crate) use poll::Poller;
+pub(crate) use tasks::{Task, TaskId, Tasks};

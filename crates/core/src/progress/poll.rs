@@ -1,0 +1,119 @@
+//! One turn of progress: take in what has arrived, send what was held back, and run tasks.
+
+use weft_transport::{Event, Message};
+
+use crate::Engine;
+use crate::p2p::ACTIVE;
+use crate::routes::Carrier;
+
+/// The most events that one turn takes from a transport, so that a flood cannot hold a call.
+const EVENTS_PER_TURN: usize = 256;
+
+/// Who polls.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Poller {
+    /// A call that looks once, and so takes in all that it can.
+    Test,
+    /// A wait, which wants to hear of each completion at once and will poll again.
+    Wait,
+    /// The helper thread, which runs none of the user's code.
+    Helper,
+}
+
+impl Engine {
+    /// A count that grows whenever anything has advanced.
+    #[inline(always)]
+    pub(crate) fn activity(&self) -> u64 {
+        self.exchange.borrow().requests.activity + self.tasks.activity()
+    }
+
+    /// One turn, for the calls that test. If the core is needed elsewhere and nothing happened,
+    /// this gives it up, since the caller is probably polling in a loop.
+    pub fn progress(&self) {
+        let before = self.activity();
+        self.poll(Poller::Test);
+        self.hand_over_deferred();
+        if let Some(gate) = self.gate
+            && self.activity() == before
+            && (gate.is_shared() || self.recheck_crowded())
+        {
+            gate.outside(std::thread::yield_now);
+        }
+    }
+
+    pub(super) fn recheck_crowded(&self) -> bool {
+        self.crowded.set(self.surroundings.crowded());
+        self.crowded.get()
+    }
+
+    #[inline(always)]
+    pub(crate) fn poll(&self, poller: Poller) {
+        if poller != Poller::Helper {
+            self.helper.note_poll();
+        }
+        let mut exchange = self.exchange.borrow_mut();
+        let completions = exchange.requests.completions;
+        for _ in 0..EVENTS_PER_TURN {
+            let shm = exchange.routes.shm.as_mut();
+            let Some(message) = shm.and_then(|shm| shm.next_message(poller == Poller::Wait)) else {
+                break;
+            };
+            if message.header.kind == ACTIVE {
+                drop(exchange);
+                self.handle_active(Carrier::Shm, &message);
+                exchange = self.exchange.borrow_mut();
+            } else {
+                exchange.accept(Carrier::Shm, &message);
+            }
+            if poller == Poller::Wait && exchange.requests.completions != completions {
+                break;
+            }
+        }
+        let shm_failed = exchange.routes.shm.as_ref().is_some_and(|shm| shm.has_failure());
+        let chores = shm_failed || !exchange.routes.others.is_empty() || exchange.has_chores();
+        drop(exchange);
+        if chores {
+            self.do_chores(shm_failed);
+        }
+        if self.tasks.any() {
+            self.run_tasks(poller != Poller::Helper);
+        }
+    }
+
+    #[inline(never)]
+    fn do_chores(&self, shm_failed: bool) {
+        let others = self.exchange.borrow().routes.others.len() as u8;
+        let shm = shm_failed.then_some(Carrier::Shm);
+        for carrier in shm.into_iter().chain((0..others).map(Carrier::Other)) {
+            for _ in 0..EVENTS_PER_TURN {
+                let Some(event) = self.exchange.borrow_mut().routes.transport(carrier).poll() else {
+                    break;
+                };
+                self.handle(carrier, event);
+            }
+        }
+        self.exchange.borrow_mut().flush_backlog();
+        // Dropped outside the borrow: the last reference to a communicator may be among them.
+        let retired = std::mem::take(&mut self.exchange.borrow_mut().requests.retired);
+        drop(retired);
+    }
+
+    pub(crate) fn handle(&self, carrier: Carrier, event: Event) {
+        match event {
+            Event::Message(message) if message.header.kind == ACTIVE => {
+                self.handle_active(carrier, &message);
+            }
+            event => self.exchange.borrow_mut().handle(carrier, event),
+        }
+    }
+
+    fn handle_active(&self, carrier: Carrier, message: &Message) {
+        if let Some(handler) = self.active_handler.get() {
+            // SAFETY: the message is released only below, as a handler does not poll.
+            handler(self, message.from, unsafe { message.bytes() });
+        }
+        let mut exchange = self.exchange.borrow_mut();
+        exchange.routes.release(carrier);
+        exchange.requests.activity += 1;
+    }
+}

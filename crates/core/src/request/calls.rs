@@ -1,0 +1,281 @@
+//! What a front end does with a request: test, wait, start, cancel and free.
+
+use std::rc::Rc;
+
+use super::{Completion, Phase, Recipe, Request, RequestId, RequestState, Role, Status};
+use crate::p2p::Envelope;
+use crate::{Comm, Engine, Error, Peer, Process, Result, error};
+
+#[cold]
+fn stale() -> Error {
+    error!(Request, "request is not a live request: it was completed or freed, or never made")
+}
+
+impl Request {
+    /// The peer as the user knows it: by rank in the communicator, if there is one.
+    #[inline(always)]
+    fn peer(&self) -> Peer {
+        match (&self.comm, self.envelope.peer) {
+            (_, Envelope::ANY_PEER) => Peer::Any,
+            (Some(comm), peer) => comm.rank_of(Process(peer)),
+            (None, peer) => Peer::Rank(peer as i32),
+        }
+    }
+
+    #[inline(always)]
+    fn completion(&self) -> Completion {
+        let mut completion = Completion::of(Status::EMPTY);
+        completion.status.cancelled = self.cancelled;
+        if self.role == Role::Receive && !self.cancelled {
+            completion.status.source = self.peer();
+            completion.status.tag = Some(self.envelope.tag);
+            completion.status.bytes = self.accepted();
+        }
+        if self.extra.is_some() || self.role == Role::Receive && self.len > self.buffer.len() {
+            self.amend(&mut completion);
+        }
+        completion
+    }
+
+    fn amend(&self, completion: &mut Completion) {
+        let extra = self.extra.as_deref();
+        completion.persistent = self.is_persistent();
+        if self.phase == Phase::Inactive {
+            completion.status = Status::EMPTY;
+            return;
+        }
+        completion.status = extra.and_then(|it| it.status).unwrap_or(completion.status);
+        let (sent, room) = (self.len, self.buffer.len());
+        let truncation = (self.role == Role::Receive && sent > room).then(|| {
+            let (source, tag) = (self.peer(), self.envelope.tag);
+            error!(
+                Truncate,
+                "a message of {sent} bytes from source {source} with tag {tag} does not fit the \
+                 receive buffer of {room} bytes"
+            )
+        });
+        let error = extra.and_then(|it| it.error.clone()).or(truncation);
+        completion.failure = error.map(|error| (error, self.comm.clone()));
+    }
+}
+
+impl Engine {
+    /// Runs `act` on a request that the user names.
+    #[inline(always)]
+    fn with_request<T>(&self, id: RequestId, act: impl FnOnce(&mut Request) -> T) -> Result<T> {
+        let mut exchange = self.exchange.borrow_mut();
+        let request = exchange.requests.find(id).filter(|it| !it.abandoned);
+        request.map(act).ok_or_else(stale)
+    }
+
+    /// Makes no progress.
+    #[inline(always)]
+    pub fn request_state(&self, id: RequestId) -> Result<RequestState> {
+        self.with_request(id, |request| match request.phase {
+            Phase::Inactive => RequestState::Inactive,
+            Phase::Complete => RequestState::Complete,
+            _ => RequestState::Pending,
+        })
+    }
+
+    /// The communicator whose error handler serves a request.
+    pub fn request_comm(&self, id: RequestId) -> Option<Rc<Comm>> {
+        self.with_request(id, |request| request.comm.clone()).ok()?
+    }
+
+    /// Waits until a request is not pending, and leaves it as it is.
+    #[inline(always)]
+    pub fn wait_for(&self, id: RequestId) -> Result<()> {
+        if self.request_state(id)? == RequestState::Pending {
+            self.wait_while_pending(id)?;
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn wait_while_pending(&self, id: RequestId) -> Result<()> {
+        let pending = || matches!(self.request_state(id), Ok(RequestState::Pending));
+        self.wait_on(Some(id), || !pending());
+        // Another thread may have freed it, in error.
+        self.request_state(id).map(drop)
+    }
+
+    /// `MPI_Wait`. The error is about the id; the operation's own is in the completion.
+    #[inline(always)]
+    pub fn wait(&self, id: RequestId) -> Result<Completion> {
+        self.wait_for(id)?;
+        Ok(self.finish(id))
+    }
+
+    /// The result of a request that was just found complete or inactive.
+    pub fn inspect(&self, id: RequestId) -> Completion {
+        self.exchange.borrow().requests[id].completion()
+    }
+
+    /// [`inspect`](Self::inspect), and then frees the request or makes it inactive.
+    #[inline(always)]
+    pub fn finish(&self, id: RequestId) -> Completion {
+        let mut exchange = self.exchange.borrow_mut();
+        let request = &mut exchange.requests[id];
+        assert!(matches!(request.phase, Phase::Complete | Phase::Inactive));
+        let completion = request.completion();
+        if completion.persistent {
+            request.phase = Phase::Inactive;
+        } else {
+            let _remains = exchange.requests.remove(id);
+            drop(exchange);
+        }
+        completion
+    }
+
+    /// `MPI_Request_free`. A pending operation goes on.
+    pub fn free_request(&self, id: RequestId) -> Result<()> {
+        self.request_state(id)?;
+        self.abandon(id);
+        Ok(())
+    }
+
+    pub(super) fn abandon(&self, id: RequestId) {
+        let mut exchange = self.exchange.borrow_mut();
+        let request = &mut exchange.requests[id];
+        request.abandoned = true;
+        if let Phase::Complete | Phase::Inactive = request.phase {
+            let _remains = exchange.requests.remove(id);
+            drop(exchange);
+        }
+    }
+
+    /// `MPI_Cancel`. The request's status says whether it took effect.
+    pub fn cancel(&self, id: RequestId) -> Result<()> {
+        match self.with_request(id, |request| (request.role, request.phase))? {
+            (_, Phase::Inactive) => Err(error!(Request, "request is persistent and not started")),
+            (Role::Remote | Role::Other, _) | (_, Phase::Complete) => Ok(()),
+            (Role::Send(_) | Role::Receive, _) => {
+                self.exchange.borrow_mut().cancel(id);
+                Ok(())
+            }
+        }
+    }
+
+    /// `MPI_Start`.
+    ///
+    /// # Safety
+    /// The buffers that the request was made with stay valid until it completes.
+    #[inline]
+    pub unsafe fn start(&self, id: RequestId) -> Result<()> {
+        let recipe = self.with_request(id, |request| {
+            let extra = request.extra.as_deref_mut();
+            let Some((recipe, extra)) = extra.and_then(|it| Some((it.recipe.clone()?, it))) else {
+                return Err(error!(Request, "request is not persistent"));
+            };
+            if request.phase != Phase::Inactive {
+                return Err(error!(Request, "request is already active"));
+            }
+            (extra.error, extra.status) = (None, None);
+            (request.phase, request.cancelled, request.len) = (Phase::Waiting, false, 0);
+            Ok(recipe)
+        })??;
+        match recipe {
+            // SAFETY: the caller's promise.
+            Recipe::Send(envelope, data, mode) => unsafe {
+                let sent = self.send_as(id, envelope, data, mode);
+                return sent.inspect_err(|_| self.exchange.borrow_mut().requests[id].phase = Phase::Inactive);
+            },
+            // SAFETY: the caller's promise.
+            Recipe::Receive(pattern, buffer) => unsafe {
+                self.exchange.borrow_mut().post_receive(id, pattern, buffer);
+            },
+            Recipe::Nothing => self.exchange.borrow_mut().requests.conclude(id, Ok(Status::NULL)),
+            Recipe::Task(make) => self.launch(make(), Some(id)),
+        }
+        Ok(())
+    }
+
+    /// A request that completes with `future`, which is polled once before this returns.
+    pub fn spawn(
+        &self,
+        comm: Option<&Rc<Comm>>,
+        future: impl Future<Output = Result<Status>> + 'static,
+    ) -> Result<RequestId> {
+        let id = self.manual_request(comm)?;
+        self.launch(Box::pin(future), Some(id));
+        self.hand_over_deferred();
+        Ok(id)
+    }
+
+    /// A request that [`complete_manually`](Self::complete_manually) completes.
+    pub fn manual_request(&self, comm: Option<&Rc<Comm>>) -> Result<RequestId> {
+        self.exchange.borrow_mut().requests.create(Role::Other, comm)
+    }
+
+    /// Also for a request that was freed meanwhile.
+    pub fn complete_manually(&self, id: RequestId, result: Result<Status>) -> Result<()> {
+        let requests = &mut self.exchange.borrow_mut().requests;
+        match requests.find(id).map(|request| (request.role, request.phase)) {
+            Some((Role::Other, Phase::Waiting)) => requests.conclude(id, result),
+            Some(_) => return Err(error!(Request, "request is not one that awaits completion")),
+            None => return Err(stale()),
+        }
+        Ok(())
+    }
+
+    pub(crate) fn persistent(&self, comm: &Rc<Comm>, role: Role, recipe: Recipe) -> Result<RequestId> {
+        let requests = &mut self.exchange.borrow_mut().requests;
+        let id = requests.create(role, Some(comm))?;
+        requests[id].phase = Phase::Inactive;
+        requests[id].extra().recipe = Some(recipe);
+        Ok(id)
+    }
+
+    /// A request's envelope, to follow the name of the call that waits for it.
+    pub(crate) fn describe(&self, id: RequestId) -> Option<String> {
+        let describe = |request: &mut Request| {
+            let end = match request.role {
+                Role::Send(_) => "dest",
+                Role::Receive => "source",
+                Role::Remote | Role::Other => return None,
+            };
+            let tag = match request.envelope.tag {
+                Envelope::ANY_TAG => "MPI_ANY_TAG".into(),
+                tag => tag.to_string(),
+            };
+            Some(format!(" ({end} {}, tag {tag})", request.peer()))
+        };
+        self.with_request(id, describe).ok()?
+    }
+}
+
+impl Comm {
+    /// A request that completes with `future`, which is polled once before this returns.
+    pub fn spawn(
+        self: &Rc<Self>,
+        future: impl Future<Output = Result<()>> + 'static,
+    ) -> Result<RequestId> {
+        self.engine().spawn(Some(self), WithStatus(future))
+    }
+
+    /// A persistent request that runs a new future each time it is started.
+    pub fn persistent<F: Future<Output = Result<()>> + 'static>(
+        self: &Rc<Self>,
+        make: impl Fn() -> F + 'static,
+    ) -> Result<RequestId> {
+        let recipe = Recipe::Task(Rc::new(move || Box::pin(WithStatus(make()))));
+        self.engine().persistent(self, Role::Other, recipe)
+    }
+}
+
+/// Gives a future the empty status. An `async` block would hold it twice.
+struct WithStatus<F>(F);
+
+impl<F: Future<Output = Result<()>>> Future for WithStatus<F> {
+    type Output = Result<Status>;
+
+    fn poll(
+        self: std::pin::Pin<&mut Self>,
+        waker: &mut std::task::Context<'_>,
+    ) -> std::task::Poll<Self::Output> {
+        // SAFETY: the field is never moved out of its pinned wrapper.
+        let future = unsafe { self.map_unchecked_mut(|wrapper| &mut wrapper.0) };
+        future.poll(waker).map_ok(|()| Status::EMPTY)
+    }
+}

@@ -1,0 +1,187 @@
+//! The `WEFT_*` settings. Each is declared once, here; the environment and `weft info` follow.
+
+use crate::{Result, error};
+
+/// A setting, as its users see it.
+#[derive(Clone, Copy, Debug)]
+pub struct Description {
+    pub name: &'static str,
+    pub default: &'static str,
+    pub help: &'static str,
+}
+
+/// A type that a setting can have.
+pub trait Value: Sized {
+    /// The error says what would have been accepted.
+    fn parse(text: &str) -> Result<Self, String>;
+}
+
+macro_rules! settings {
+    ($($(#[doc = $help:literal])+ $field:ident: $type:ty = $name:literal, $default:literal;)+) => {
+        #[derive(Clone, Debug)]
+        pub struct Settings {
+            $($(#[doc = $help])+ pub $field: $type,)+
+        }
+
+        pub const ALL: &[Description] = &[$(Description {
+            name: $name,
+            default: $default,
+            help: concat!($($help),+).trim_ascii_start(),
+        },)+];
+
+        impl Settings {
+            /// Takes each setting's text from `lookup`. A blank one has its default.
+            pub fn read(lookup: &dyn Fn(&str) -> Option<String>) -> Result<Self> {
+                Ok(Self { $($field: parse($name, lookup($name), $default)?,)+ })
+            }
+        }
+    };
+}
+
+settings! {
+    /// The transports that may carry messages between ranks, separated by commas.
+    transports: Transports = "WEFT_TRANSPORTS", "all";
+    /// Rank 0 prints the version and the transports in use.
+    verbose: bool = "WEFT_VERBOSE", "0";
+    /// Long messages on a node go straight from one process to the other, where the system allows.
+    single_copy: bool = "WEFT_SINGLE_COPY", "1";
+    /// How much memory a rank gives to messages that arrive before their receive. Beyond it,
+    /// payloads stay with their senders.
+    unexpected_limit: Bytes = "WEFT_UNEXPECTED_LIMIT", "24M";
+}
+
+fn parse<T: Value>(name: &str, text: Option<String>, default: &str) -> Result<T> {
+    let text = text.as_deref().map(str::trim).filter(|text| !text.is_empty());
+    let text = text.unwrap_or(default);
+    T::parse(text).map_err(|expected| error!(Other, "{name} is {text:?}, but must be {expected}"))
+}
+
+impl Settings {
+    pub fn from_environment() -> Result<Self> {
+        Self::read(&|name| Some(std::env::var_os(name)?.to_string_lossy().into_owned()))
+    }
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self::read(&|_| None).expect("the defaults are valid")
+    }
+}
+
+/// A message for each variable in the environment that looks like a setting and is none.
+pub fn misspellings() -> impl Iterator<Item = String> {
+    std::env::vars_os().filter_map(|(name, _)| {
+        let name = name.to_str()?;
+        let names = ALL.iter().map(|setting| setting.name);
+        let known = names.clone().any(|known| known == name)
+            || weft_bootstrap::variables::ALL.contains(&name);
+        let upper = name.to_ascii_uppercase();
+        if known || !upper.starts_with("WEFT_") {
+            return None;
+        }
+        let nearest = names.min_by_key(|known| strsim::damerau_levenshtein(known, &upper))?;
+        Some(format!("{name} is not a setting; did you mean {nearest}?"))
+    })
+}
+
+impl Value for bool {
+    fn parse(text: &str) -> Result<Self, String> {
+        match text.to_ascii_lowercase().as_str() {
+            "1" | "true" | "yes" | "on" => Ok(true),
+            "0" | "false" | "no" | "off" => Ok(false),
+            _ => Err("1 or 0".into()),
+        }
+    }
+}
+
+impl Value for String {
+    fn parse(text: &str) -> Result<Self, String> {
+        Ok(text.into())
+    }
+}
+
+/// A size, with an optional K, M or G for powers of 1,024.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Bytes(pub usize);
+
+impl Value for Bytes {
+    fn parse(text: &str) -> Result<Self, String> {
+        let digits = text.find(|c: char| !c.is_ascii_digit());
+        let (number, unit) = text.split_at(digits.unwrap_or(text.len()));
+        let unit = match unit.trim().to_ascii_lowercase().as_str() {
+            "" | "b" => Some(1),
+            "k" | "kb" | "kib" => Some(1 << 10),
+            "m" | "mb" | "mib" => Some(1 << 20),
+            "g" | "gb" | "gib" => Some(1 << 30),
+            _ => None,
+        };
+        let bytes = unit.and_then(|unit| number.parse::<usize>().ok()?.checked_mul(unit));
+        let expected = || "a number of bytes, such as 65536, 64K or 2G".into();
+        bytes.map(Self).ok_or_else(expected)
+    }
+}
+
+/// A choice among the transports of this build.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Transports(Vec<&'static str>);
+
+impl Transports {
+    pub const BUILT: &[&str] = &["shm"];
+    /// Names that a site's job script may list whatever the build has.
+    const KNOWN: &[&str] = &["shm", "tcp", "verbs", "ucx", "ofi"];
+
+    pub fn allows(&self, name: &str) -> bool {
+        self.0.contains(&name)
+    }
+}
+
+impl Value for Transports {
+    fn parse(text: &str) -> Result<Self, String> {
+        let text = text.to_ascii_lowercase();
+        let names = text.split([',', ' ']).filter(|name| !name.is_empty());
+        if !names.clone().all(|name| name == "all" || Self::KNOWN.contains(&name)) {
+            return Err(format!("a list from {}", Self::KNOWN.join(", ")));
+        }
+        let mut chosen = Self::BUILT.to_vec();
+        chosen.retain(|built| names.clone().any(|name| name == "all" || name == *built));
+        if chosen.is_empty() {
+            let built = Self::BUILT.join(", ");
+            return Err(format!("a list with one that this build has: {built}"));
+        }
+        Ok(Self(chosen))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn with(name: &str, text: &str) -> Result<Settings> {
+        Settings::read(&|asked| (asked == name).then(|| text.into()))
+    }
+
+    #[test]
+    fn values_are_read_as_people_type_them() {
+        for text in ["2097152", "2M", " 2 MiB\r", "2048k"] {
+            let settings = with("WEFT_UNEXPECTED_LIMIT", text).unwrap();
+            assert_eq!(settings.unexpected_limit, Bytes(2 << 20));
+        }
+        assert!(with("WEFT_VERBOSE", "True").unwrap().verbose);
+        assert!(with("WEFT_SINGLE_COPY", "").unwrap().single_copy);
+        let settings = with("WEFT_TRANSPORTS", "SHM, tcp").unwrap();
+        assert!(settings.transports.allows("shm"));
+    }
+
+    #[test]
+    fn a_bad_value_is_named() {
+        for (name, text) in [
+            ("WEFT_VERBOSE", "loud"),
+            ("WEFT_UNEXPECTED_LIMIT", "1.5M"),
+            ("WEFT_UNEXPECTED_LIMIT", "99999999999999G"),
+            ("WEFT_TRANSPORTS", "shm,smh"),
+        ] {
+            let message = with(name, text).unwrap_err().to_string();
+            assert!(message.contains(name) && message.contains(text));
+        }
+    }
+}
