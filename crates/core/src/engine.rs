@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use weft_topology::Locality;
+use weft_transport::Header;
 
 use crate::p2p::Exchange;
 use crate::progress::{Helper, Tasks};
@@ -29,7 +30,7 @@ pub(crate) trait Surroundings {
 }
 
 /// Receives the payload of an active message. It may send, but must not wait.
-pub type ActiveHandler = fn(&Engine, Process, &[u8]);
+pub type ActiveHandler = fn(&Engine, Process, Header, &[u8]);
 
 /// All of a rank's communication state.
 pub struct Engine {

@@ -46,6 +46,21 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
+impl From<weft_datatype::Error> for Error {
+    #[cold]
+    fn from(error: weft_datatype::Error) -> Self {
+        use weft_datatype::ErrorKind;
+        let class = match error.kind() {
+            ErrorKind::Arg => ErrorClass::Arg,
+            ErrorKind::Count => ErrorClass::Count,
+            ErrorKind::Op => ErrorClass::Op,
+            ErrorKind::Truncate => ErrorClass::Truncate,
+            ErrorKind::Type => ErrorClass::Type,
+        };
+        Self::new(class, error)
+    }
+}
+
 /// Builds an [`Error`]: `error!(Rank, "dest = {dest} is not below {size}")`.
 #[macro_export]
 macro_rules! error {

@@ -15,7 +15,8 @@ impl Engine {
     pub fn shares_memory_with(&self, peer: Process) -> bool {
         let routes = &mut self.exchange.borrow_mut().routes;
         self.node_of(peer) == self.node_of(self.me())
-            && (routes.choose)(peer).is_some_and(|way| routes.transport(way).shared_memory().is_some())
+            && (routes.choose)(peer)
+                .is_some_and(|way| routes.transport(way).shared_memory().is_some())
     }
 
     /// Zeroed pages that this node's ranks can map.
@@ -67,7 +68,13 @@ impl Engine {
     ///
     /// # Safety
     /// `local` is writable for `len` bytes.
-    pub unsafe fn read_remote(&self, peer: Process, address: usize, local: *mut u8, len: usize) -> bool {
+    pub unsafe fn read_remote(
+        &self,
+        peer: Process,
+        address: usize,
+        local: *mut u8,
+        len: usize,
+    ) -> bool {
         // SAFETY: the caller's promise.
         unsafe { self.read_spans(peer, &[Span { address, len }], &[Span::new(local, len)]) }
     }
@@ -76,7 +83,13 @@ impl Engine {
     ///
     /// # Safety
     /// The peer has agreed that `len` bytes at `address` may be written.
-    pub unsafe fn write_remote(&self, peer: Process, address: usize, local: *const u8, len: usize) -> bool {
+    pub unsafe fn write_remote(
+        &self,
+        peer: Process,
+        address: usize,
+        local: *const u8,
+        len: usize,
+    ) -> bool {
         // SAFETY: the caller's promise.
         unsafe { self.write_spans(peer, &[Span::new(local, len)], &[Span { address, len }]) }
     }
@@ -88,7 +101,11 @@ impl Engine {
         act: impl FnOnce(&mut dyn RemoteMemory, Link) -> T,
     ) -> Option<T> {
         let exchange = &mut *self.exchange.borrow_mut();
-        let route = exchange.partners.connect(peer, &mut exchange.routes).ok()?.route;
+        let route = exchange
+            .partners
+            .connect(peer, &mut exchange.routes)
+            .ok()?
+            .route;
         let memory = exchange.routes.transport(route.carrier).remote_memory()?;
         Some(act(memory, route.link))
     }
@@ -99,7 +116,12 @@ impl Engine {
         peer: Process,
         start: impl FnOnce(&mut dyn RemoteMemory, Link, Token) -> Started,
     ) -> Option<Transfer<'_>> {
-        let id = self.exchange.borrow_mut().requests.create(Role::Remote, None).ok()?;
+        let id = self
+            .exchange
+            .borrow_mut()
+            .requests
+            .create(Role::Remote, None)
+            .ok()?;
         let started = self.with_remote_memory(peer, |memory, link| start(memory, link, id.token()));
         let requests = &mut self.exchange.borrow_mut().requests;
         requests[id].envelope.peer = peer.0;

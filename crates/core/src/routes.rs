@@ -55,7 +55,10 @@ impl Routes {
     pub fn shared_memory(&mut self) -> Option<&mut dyn SharedMemory> {
         match &mut self.shm {
             Some(shm) => Some(shm),
-            None => self.others.iter_mut().find_map(|other| other.shared_memory()),
+            None => self
+                .others
+                .iter_mut()
+                .find_map(|other| other.shared_memory()),
         }
     }
 
@@ -69,7 +72,9 @@ impl Routes {
     ) -> Result<(), TryAgain> {
         match (route.carrier, &mut self.shm) {
             (Carrier::Shm, Some(shm)) => shm.send_with(route.link, header, len, fill),
-            (carrier, _) => self.transport(carrier).send(route.link, header, len, &mut fill),
+            (carrier, _) => self
+                .transport(carrier)
+                .send(route.link, header, len, &mut fill),
         }
     }
 

@@ -64,6 +64,7 @@ impl Runtime {
     pub fn start(gate: &'static Gate) -> Result<Self> {
         let job = Rc::new(Job::join().map_err(|cause| error!(Other, "{cause}"))?);
         let settings = Settings::from_environment()?;
+        weft_datatype::cap_simd_level(settings.simd);
         let mut routes = open_routes(&job, &settings)
             .map_err(|cause| error!(Other, "cannot open shared memory: {cause}"))?;
         if job.rank() == 0 {
@@ -73,7 +74,10 @@ impl Runtime {
             if settings.verbose {
                 let names: Vec<_> = routes.all().map(|transport| transport.name()).collect();
                 let (version, ranks) = (env!("CARGO_PKG_VERSION"), job.size());
-                eprintln!("Weft {version}: {ranks} ranks, transports: {}", names.join(","));
+                eprintln!(
+                    "Weft {version}: {ranks} ranks, transports: {}",
+                    names.join(",")
+                );
             }
         }
         let engine = Engine::new(Parts {
@@ -133,7 +137,10 @@ impl Runtime {
         let nothing = || weft_datatype::Buffer::bytes(std::ptr::dangling(), 0);
         let mut step = 1;
         while step < size {
-            let (to, from) = (Process((rank + step) % size), Process((rank + size - step) % size));
+            let (to, from) = (
+                Process((rank + step) % size),
+                Process((rank + size - step) % size),
+            );
             // SAFETY: the buffers are empty.
             unsafe {
                 engine.block_on(engine.send(to, context, i32::MAX, nothing()))?;

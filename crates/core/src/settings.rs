@@ -1,5 +1,7 @@
 //! The `WEFT_*` settings. Each is declared once, here; the environment and `weft info` follow.
 
+use weft_datatype::SimdLevel;
+
 use crate::{Result, error};
 
 /// A setting, as its users see it.
@@ -48,10 +50,15 @@ settings! {
     /// How much memory a rank gives to messages that arrive before their receive. Beyond it,
     /// payloads stay with their senders.
     unexpected_limit: Bytes = "WEFT_UNEXPECTED_LIMIT", "24M";
+    /// The widest vector instructions to use, if the CPU has them: avx512, avx2 or portable.
+    simd: SimdLevel = "WEFT_SIMD", "avx512";
 }
 
 fn parse<T: Value>(name: &str, text: Option<String>, default: &str) -> Result<T> {
-    let text = text.as_deref().map(str::trim).filter(|text| !text.is_empty());
+    let text = text
+        .as_deref()
+        .map(str::trim)
+        .filter(|text| !text.is_empty());
     let text = text.unwrap_or(default);
     T::parse(text).map_err(|expected| error!(Other, "{name} is {text:?}, but must be {expected}"))
 }
@@ -90,6 +97,17 @@ impl Value for bool {
             "1" | "true" | "yes" | "on" => Ok(true),
             "0" | "false" | "no" | "off" => Ok(false),
             _ => Err("1 or 0".into()),
+        }
+    }
+}
+
+impl Value for SimdLevel {
+    fn parse(text: &str) -> Result<Self, String> {
+        match text.to_ascii_lowercase().as_str() {
+            "avx512" | "avx-512" => Ok(Self::Avx512),
+            "avx2" => Ok(Self::Avx2),
+            "portable" => Ok(Self::Portable),
+            _ => Err("avx512, avx2 or portable".into()),
         }
     }
 }
@@ -139,7 +157,10 @@ impl Value for Transports {
     fn parse(text: &str) -> Result<Self, String> {
         let text = text.to_ascii_lowercase();
         let names = text.split([',', ' ']).filter(|name| !name.is_empty());
-        if !names.clone().all(|name| name == "all" || Self::KNOWN.contains(&name)) {
+        if !names
+            .clone()
+            .all(|name| name == "all" || Self::KNOWN.contains(&name))
+        {
             return Err(format!("a list from {}", Self::KNOWN.join(", ")));
         }
         let mut chosen = Self::BUILT.to_vec();

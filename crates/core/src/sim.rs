@@ -83,7 +83,9 @@ impl Sim {
 
     /// [`run`](Self::run), on a fabric that the test can break.
     pub fn run_on<T>(&self, fabric: &Fabric, program: impl AsyncFn(Rc<Comm>) -> T) -> Outcome<T> {
-        let engines: Vec<_> = (0..self.ranks).map(|rank| self.engine(fabric, rank)).collect();
+        let engines: Vec<_> = (0..self.ranks)
+            .map(|rank| self.engine(fabric, rank))
+            .collect();
         let start = |engine| Box::pin(program(Comm::world(engine)));
         let mut programs: Vec<Pin<Box<_>>> = engines.iter().map(start).collect();
         let mut results: Vec<Option<T>> = engines.iter().map(|_| None).collect();
@@ -116,7 +118,9 @@ impl Sim {
         }
         Outcome {
             results: results.into_iter().flatten().collect(),
-            traffic: (0..self.ranks).map(|rank| fabric.traffic(Process(rank))).collect(),
+            traffic: (0..self.ranks)
+                .map(|rank| fabric.traffic(Process(rank)))
+                .collect(),
             steps,
         }
     }

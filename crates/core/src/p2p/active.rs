@@ -17,11 +17,20 @@ impl Engine {
         Ok(partner.limits.max_payload)
     }
 
-    /// Sends `len` bytes that `fill` writes before this returns. It must not use the engine.
+    /// Sends a tag, a key and `len` bytes that `fill` writes before this returns. It must not use the engine.
     #[inline]
-    pub fn send_active(&self, to: Process, len: usize, fill: impl FnMut(*mut u8)) -> Result<()> {
-        let header = wire::header(wire::ACTIVE, 0, 0);
-        self.exchange.borrow_mut().note_with(to, header, len, fill)?;
+    pub fn send_active(
+        &self,
+        to: Process,
+        tag: u32,
+        key: u64,
+        len: usize,
+        fill: impl FnMut(*mut u8),
+    ) -> Result<()> {
+        let header = wire::header(wire::ACTIVE, tag, key);
+        self.exchange
+            .borrow_mut()
+            .note_with(to, header, len, fill)?;
         self.hand_over_deferred();
         Ok(())
     }

@@ -51,9 +51,10 @@ impl Engine {
     /// Completes when the sends that are in the buffer now have left.
     fn buffer_flushed(&self) -> impl Future<Output = ()> {
         let exchange = self.exchange.borrow();
-        let buffered = exchange.requests.live().filter_map(|(id, request)| {
-            request.extra.as_ref()?.buffered.map(|_| id)
-        });
+        let buffered = exchange
+            .requests
+            .live()
+            .filter_map(|(id, request)| request.extra.as_ref()?.buffered.map(|_| id));
         let mut left: Vec<RequestId> = buffered.collect();
         self.until(move || {
             let requests = &mut self.exchange.borrow_mut().requests;
@@ -66,7 +67,10 @@ impl Engine {
         let exchange = self.exchange.borrow();
         let used = exchange.requests.buffered;
         match exchange.attached.map(|buffer| buffer.size) {
-            None => Err(error!(Buffer, "no buffer is attached for a message of {len} bytes")),
+            None => Err(error!(
+                Buffer,
+                "no buffer is attached for a message of {len} bytes"
+            )),
             Some(Some(size)) if used + len > size => Err(error!(
                 Buffer,
                 "a message of {len} bytes does not fit the attached buffer of {size} bytes, of \

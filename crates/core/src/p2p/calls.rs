@@ -52,8 +52,15 @@ impl Engine {
     /// # Safety
     /// `data` stays readable until the transfer completes or is dropped.
     #[inline]
-    pub unsafe fn send(&self, to: Process, context: Context, tag: i32, data: Buffer) -> Transfer<'_> {
-        let (envelope, mut exchange) = (Envelope::new(context, to, tag), self.exchange.borrow_mut());
+    pub unsafe fn send(
+        &self,
+        to: Process,
+        context: Context,
+        tag: i32,
+        data: Buffer,
+    ) -> Transfer<'_> {
+        let (envelope, mut exchange) =
+            (Envelope::new(context, to, tag), self.exchange.borrow_mut());
         // SAFETY: the caller's promise.
         if unsafe { exchange.try_eager(envelope, &data) } {
             return Transfer::new(self, Ok(None));
@@ -68,8 +75,17 @@ impl Engine {
     ///
     /// # Safety
     /// `buffer` stays writable until the transfer completes or is dropped.
-    pub unsafe fn receive(&self, from: Process, context: Context, tag: i32, buffer: Buffer) -> Transfer<'_> {
-        let (pattern, mut exchange) = (Envelope::new(context, from, tag), self.exchange.borrow_mut());
+    pub unsafe fn receive(
+        &self,
+        from: Process,
+        context: Context,
+        tag: i32,
+        buffer: Buffer,
+    ) -> Transfer<'_> {
+        let (pattern, mut exchange) = (
+            Envelope::new(context, from, tag),
+            self.exchange.borrow_mut(),
+        );
         let created = exchange.requests.create(Role::Receive, None);
         // SAFETY: the caller's promise.
         let posted = created.inspect(|&id| unsafe { exchange.post_receive(id, pattern, buffer) });
@@ -81,7 +97,13 @@ impl Engine {
     /// # Safety
     /// `data` stays readable until the request completes.
     #[inline(always)]
-    pub(crate) unsafe fn send_as(&self, id: RequestId, envelope: Envelope, data: Buffer, mode: Mode) -> Result<()> {
+    pub(crate) unsafe fn send_as(
+        &self,
+        id: RequestId,
+        envelope: Envelope,
+        data: Buffer,
+        mode: Mode,
+    ) -> Result<()> {
         let mut exchange = self.exchange.borrow_mut();
         // SAFETY: the caller's promise.
         if mode == Mode::Standard && unsafe { exchange.try_eager(envelope, &data) } {
@@ -96,7 +118,13 @@ impl Engine {
     /// # Safety
     /// As for `send_as`.
     #[inline(never)]
-    unsafe fn send_slowly(&self, id: RequestId, envelope: Envelope, data: Buffer, mode: Mode) -> Result<()> {
+    unsafe fn send_slowly(
+        &self,
+        id: RequestId,
+        envelope: Envelope,
+        data: Buffer,
+        mode: Mode,
+    ) -> Result<()> {
         if mode == Mode::Buffered {
             // SAFETY: the caller's promise.
             unsafe { self.send_buffered(envelope, data) }?;
@@ -121,7 +149,10 @@ impl Comm {
     #[cold]
     fn bad_rank(&self, name: &str, peer: Peer) -> Error {
         let size = self.peers().size();
-        error!(Rank, "{name} = {peer} is not a rank of a communicator of size {size}")
+        error!(
+            Rank,
+            "{name} = {peer} is not a rank of a communicator of size {size}"
+        )
     }
 
     /// None for `MPI_PROC_NULL`.
@@ -146,7 +177,9 @@ impl Comm {
             tag => tag.unwrap_or(Envelope::ANY_TAG),
         };
         let process = match source {
-            Peer::Rank(rank) if (rank as u32) < self.peers().size() => self.peers().process(rank as u32),
+            Peer::Rank(rank) if (rank as u32) < self.peers().size() => {
+                self.peers().process(rank as u32)
+            }
             Peer::Rank(_) => return Err(self.bad_rank("source", source)),
             Peer::Any => Process(Envelope::ANY_PEER),
             Peer::Null => return Ok(None),
@@ -182,7 +215,13 @@ impl Comm {
     /// # Safety
     /// `data` is readable.
     #[inline(always)]
-    pub unsafe fn send(self: &Rc<Self>, data: Buffer, dest: Peer, tag: i32, mode: Mode) -> Result<()> {
+    pub unsafe fn send(
+        self: &Rc<Self>,
+        data: Buffer,
+        dest: Peer,
+        tag: i32,
+        mode: Mode,
+    ) -> Result<()> {
         let Some(envelope) = self.destination(dest, tag)? else {
             return Ok(());
         };
@@ -199,7 +238,12 @@ impl Comm {
     /// # Safety
     /// `data` is readable.
     #[inline(never)]
-    unsafe fn send_and_wait(self: &Rc<Self>, envelope: Envelope, data: Buffer, mode: Mode) -> Result<()> {
+    unsafe fn send_and_wait(
+        self: &Rc<Self>,
+        envelope: Envelope,
+        data: Buffer,
+        mode: Mode,
+    ) -> Result<()> {
         // SAFETY: the request completes before this returns.
         let id = unsafe { self.post_send(envelope, data, mode) }?;
         self.engine().wait(id)?.into_result().map(drop)
@@ -208,9 +252,18 @@ impl Comm {
     /// # Safety
     /// `data` stays readable until the request completes.
     #[inline(always)]
-    unsafe fn post_send(self: &Rc<Self>, envelope: Envelope, data: Buffer, mode: Mode) -> Result<RequestId> {
+    unsafe fn post_send(
+        self: &Rc<Self>,
+        envelope: Envelope,
+        data: Buffer,
+        mode: Mode,
+    ) -> Result<RequestId> {
         let engine = self.engine();
-        let id = engine.exchange.borrow_mut().requests.create(Role::Send(mode), Some(self))?;
+        let id = engine
+            .exchange
+            .borrow_mut()
+            .requests
+            .create(Role::Send(mode), Some(self))?;
         // SAFETY: the caller's promise.
         let sent = unsafe { engine.send_as(id, envelope, data, mode) };
         sent.inspect_err(|_| drop(engine.exchange.borrow_mut().requests.remove(id)))?;
@@ -222,7 +275,13 @@ impl Comm {
     /// # Safety
     /// `data` stays readable until the request completes.
     #[inline(always)]
-    pub unsafe fn start_send(self: &Rc<Self>, data: Buffer, dest: Peer, tag: i32, mode: Mode) -> Result<RequestId> {
+    pub unsafe fn start_send(
+        self: &Rc<Self>,
+        data: Buffer,
+        dest: Peer,
+        tag: i32,
+        mode: Mode,
+    ) -> Result<RequestId> {
         let Some(envelope) = self.destination(dest, tag)? else {
             return self.null_request();
         };
@@ -238,7 +297,12 @@ impl Comm {
     /// # Safety
     /// `buffer` is writable.
     #[inline(always)]
-    pub unsafe fn receive(self: &Rc<Self>, buffer: Buffer, source: Peer, tag: Option<i32>) -> Result<Completion> {
+    pub unsafe fn receive(
+        self: &Rc<Self>,
+        buffer: Buffer,
+        source: Peer,
+        tag: Option<i32>,
+    ) -> Result<Completion> {
         let Some(pattern) = self.pattern(source, tag)? else {
             return Ok(Completion::of(Status::NULL));
         };
@@ -254,15 +318,24 @@ impl Comm {
     /// # Safety
     /// `buffer` is writable.
     #[inline(never)]
-    unsafe fn receive_and_wait(self: &Rc<Self>, pattern: Envelope, buffer: Buffer) -> Result<Completion> {
+    unsafe fn receive_and_wait(
+        self: &Rc<Self>,
+        pattern: Envelope,
+        buffer: Buffer,
+    ) -> Result<Completion> {
         // SAFETY: the request completes before this returns.
-        self.engine().wait(unsafe { self.post_receive(pattern, buffer) }?)
+        self.engine()
+            .wait(unsafe { self.post_receive(pattern, buffer) }?)
     }
 
     /// # Safety
     /// `buffer` stays writable until the request completes.
     #[inline(always)]
-    unsafe fn post_receive(self: &Rc<Self>, pattern: Envelope, buffer: Buffer) -> Result<RequestId> {
+    unsafe fn post_receive(
+        self: &Rc<Self>,
+        pattern: Envelope,
+        buffer: Buffer,
+    ) -> Result<RequestId> {
         let mut exchange = self.engine().exchange.borrow_mut();
         let id = exchange.requests.create(Role::Receive, Some(self))?;
         // SAFETY: the caller's promise.
@@ -277,7 +350,12 @@ impl Comm {
     /// # Safety
     /// `buffer` stays writable until the request completes.
     #[inline(always)]
-    pub unsafe fn start_receive(self: &Rc<Self>, buffer: Buffer, source: Peer, tag: Option<i32>) -> Result<RequestId> {
+    pub unsafe fn start_receive(
+        self: &Rc<Self>,
+        buffer: Buffer,
+        source: Peer,
+        tag: Option<i32>,
+    ) -> Result<RequestId> {
         match self.pattern(source, tag)? {
             // SAFETY: the caller's promise.
             Some(pattern) => unsafe { self.post_receive(pattern, buffer) },
@@ -286,14 +364,25 @@ impl Comm {
     }
 
     /// `MPI_Send_init` in any mode.
-    pub fn prepare_send(self: &Rc<Self>, data: Buffer, dest: Peer, tag: i32, mode: Mode) -> Result<RequestId> {
+    pub fn prepare_send(
+        self: &Rc<Self>,
+        data: Buffer,
+        dest: Peer,
+        tag: i32,
+        mode: Mode,
+    ) -> Result<RequestId> {
         let envelope = self.destination(dest, tag)?;
         let recipe = envelope.map_or(Recipe::Nothing, |it| Recipe::Send(it, data, mode));
         self.engine().persistent(self, Role::Send(mode), recipe)
     }
 
     /// `MPI_Recv_init`.
-    pub fn prepare_receive(self: &Rc<Self>, buffer: Buffer, source: Peer, tag: Option<i32>) -> Result<RequestId> {
+    pub fn prepare_receive(
+        self: &Rc<Self>,
+        buffer: Buffer,
+        source: Peer,
+        tag: Option<i32>,
+    ) -> Result<RequestId> {
         let pattern = self.pattern(source, tag)?;
         let recipe = pattern.map_or(Recipe::Nothing, |it| Recipe::Receive(it, buffer));
         self.engine().persistent(self, Role::Receive, recipe)
@@ -316,7 +405,9 @@ impl Comm {
         if unsafe { exchange.try_eager(envelope, &data) } {
             return Ok(None);
         }
-        let id = exchange.requests.create(Role::Send(Mode::Standard), Some(self))?;
+        let id = exchange
+            .requests
+            .create(Role::Send(Mode::Standard), Some(self))?;
         // SAFETY: the caller's promise; the request owns any copy.
         unsafe {
             if pair.data.is_none() {
@@ -338,7 +429,10 @@ impl Comm {
     pub unsafe fn send_receive(self: &Rc<Self>, pair: SendReceive) -> Result<Completion> {
         // SAFETY: both halves complete before this returns.
         let (send, received) = unsafe {
-            (self.start_send_half(&pair)?, self.receive(pair.buffer, pair.source, pair.receive_tag))
+            (
+                self.start_send_half(&pair)?,
+                self.receive(pair.buffer, pair.source, pair.receive_tag),
+            )
         };
         if let Some(send) = send {
             self.engine().wait(send)?.into_result()?;
@@ -353,7 +447,10 @@ impl Comm {
     pub unsafe fn start_send_receive(self: &Rc<Self>, pair: SendReceive) -> Result<RequestId> {
         // SAFETY: the caller's promise.
         let (send, receive) = unsafe {
-            (self.start_send_half(&pair)?, self.start_receive(pair.buffer, pair.source, pair.receive_tag)?)
+            (
+                self.start_send_half(&pair)?,
+                self.start_receive(pair.buffer, pair.source, pair.receive_tag)?,
+            )
         };
         let Some(send) = send else {
             return Ok(receive);

@@ -51,7 +51,11 @@ impl Exchange {
     pub(super) fn withdraw_offer(&mut self, envelope: Envelope, request: u32) {
         if let Some(slot) = self.unexpected.find_offer(envelope, request) {
             self.take_unexpected(slot);
-            self.note(envelope.process(), wire::header(wire::WITHDRAWN, request, 0), &[]);
+            self.note(
+                envelope.process(),
+                wire::header(wire::WITHDRAWN, request, 0),
+                &[],
+            );
         }
     }
 

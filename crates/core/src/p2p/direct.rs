@@ -16,7 +16,11 @@ impl Engine {
     /// # Safety
     /// `buffer` is writable.
     #[inline(always)]
-    pub(super) unsafe fn receive_directly(&self, pattern: Envelope, buffer: &Buffer) -> Option<(Envelope, usize)> {
+    pub(super) unsafe fn receive_directly(
+        &self,
+        pattern: Envelope,
+        buffer: &Buffer,
+    ) -> Option<(Envelope, usize)> {
         let mut guard = self.exchange.borrow_mut();
         let exchange = &mut *guard;
         // An earlier receive or message would have to match first.
@@ -37,7 +41,10 @@ impl Engine {
             std::hint::spin_loop();
         };
         let envelope = Envelope::of(message.from, message.header);
-        if message.header.kind != wire::EAGER || !pattern.accepts(envelope) || message.len > buffer.len() {
+        if message.header.kind != wire::EAGER
+            || !pattern.accepts(envelope)
+            || message.len > buffer.len()
+        {
             drop(guard);
             self.handle(Carrier::Shm, Event::Message(message));
             return None;

@@ -15,7 +15,11 @@ const OVERHEAD: usize = 80;
 
 #[inline(always)]
 pub fn cost(kind: u8, payload: usize) -> usize {
-    if kind == wire::BARE_OFFER { 0 } else { payload + OVERHEAD }
+    if kind == wire::BARE_OFFER {
+        0
+    } else {
+        payload + OVERHEAD
+    }
 }
 
 pub struct Flow {

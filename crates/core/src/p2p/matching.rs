@@ -46,10 +46,12 @@ impl Posted {
     /// Each kind of pattern has one key that accepts the message; the oldest of them wins.
     #[inline(never)]
     fn look_up(&mut self, message: Envelope) -> Option<u32> {
-        let candidates = (0..4).filter(|&kind| self.counts[kind] != 0).filter_map(|kind| {
-            let (slot, &(_, number)) = self.queue.lookup(0, message.masked(kind)).next()?;
-            Some((number, slot))
-        });
+        let candidates = (0..4)
+            .filter(|&kind| self.counts[kind] != 0)
+            .filter_map(|kind| {
+                let (slot, &(_, number)) = self.queue.lookup(0, message.masked(kind)).next()?;
+                Some((number, slot))
+            });
         candidates.min().map(|(_, slot)| slot)
     }
 }
@@ -120,7 +122,12 @@ mod tests {
 
     /// Grows and drains the queue in turn, so that indexes are built, outgrown and dropped.
     fn adds(random: &mut fastrand::Rng, step: u32) -> bool {
-        random.u8(..100) < if (step / 1500).is_multiple_of(3) { 80 } else { 10 }
+        random.u8(..100)
+            < if (step / 1500).is_multiple_of(3) {
+                80
+            } else {
+                10
+            }
     }
 
     #[test]

@@ -74,7 +74,11 @@ impl Exchange {
 
     /// Whether all is sent that can be, and no payload is on its way.
     pub fn is_settled(&self) -> bool {
-        let moving = || self.requests.live().any(|(_, it)| it.phase == Phase::Moving);
+        let moving = || {
+            self.requests
+                .live()
+                .any(|(_, it)| it.phase == Phase::Moving)
+        };
         self.backlog.is_empty() && !moving()
     }
 
@@ -102,12 +106,20 @@ impl Exchange {
     }
 
     #[inline(never)]
-    fn control(&mut self, carrier: Carrier, from: crate::Process, header: weft_transport::Header, payload: &[u8]) {
+    fn control(
+        &mut self,
+        carrier: Carrier,
+        from: crate::Process,
+        header: weft_transport::Header,
+        payload: &[u8],
+    ) {
         if header.kind == wire::DATA {
             self.take_fragment(from, header, payload);
             return self.routes.release(carrier);
         }
-        let word = payload.first_chunk().map_or(0, |word| u32::from_le_bytes(*word));
+        let word = payload
+            .first_chunk()
+            .map_or(0, |word| u32::from_le_bytes(*word));
         self.routes.release(carrier);
         let id = RequestId::from_bits(header.tag);
         match header.kind {

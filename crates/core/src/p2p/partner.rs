@@ -104,7 +104,10 @@ impl Exchange {
     /// Fails every operation with a peer, now and later.
     #[cold]
     pub(super) fn fail(&mut self, peer: Process, cause: &dyn Display) {
-        let failure = error!(ProcAborted, "the connection to rank {} is lost: {cause}", peer.0);
+        let failure = error!(
+            ProcAborted,
+            "the connection to rank {} is lost: {cause}", peer.0
+        );
         if let Ok(partner) = self.partners.connect(peer, &mut self.routes) {
             partner.failure = Some(failure.clone());
             // Keeps the eager path, which does not look at the failure, from being taken.
@@ -115,7 +118,10 @@ impl Exchange {
         }
         self.partners.any_failed = true;
         let doomed = self.requests.live().filter(|(_, request)| {
-            let pending = matches!(request.phase, Phase::Waiting | Phase::Offered | Phase::Moving);
+            let pending = matches!(
+                request.phase,
+                Phase::Waiting | Phase::Offered | Phase::Moving
+            );
             pending && request.role != Role::Other && request.envelope.process() == peer
         });
         for id in doomed.map(|(id, _)| id).collect::<Vec<_>>() {

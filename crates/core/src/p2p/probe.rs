@@ -76,7 +76,14 @@ impl Comm {
         Ok(self.search(pattern, block).map(|(slot, status)| {
             let (envelope, stored) = self.engine().exchange.borrow_mut().take_unexpected(slot);
             let comm = self.clone();
-            (Some(MatchedMessage { comm, envelope, stored }), status)
+            (
+                Some(MatchedMessage {
+                    comm,
+                    envelope,
+                    stored,
+                }),
+                status,
+            )
         }))
     }
 }

@@ -198,7 +198,8 @@ impl<T: Default> Queue<T> {
     #[inline(never)]
     fn add_to_indexes(&mut self, envelope: Envelope, slot: u32) {
         // An overfull index is dropped, and the next search that needs it builds a larger one.
-        self.indexes.retain(|index| self.len <= 2 * index.buckets.len());
+        self.indexes
+            .retain(|index| self.len <= 2 * index.buckets.len());
         for index in &mut self.indexes {
             index.add(envelope, slot);
         }
@@ -240,7 +241,11 @@ impl<T: Default> Queue<T> {
             return Ok(None);
         }
         let mut slot = self.first;
-        let limit = if self.indexes.is_empty() { SCAN_LIMIT } else { 1 };
+        let limit = if self.indexes.is_empty() {
+            SCAN_LIMIT
+        } else {
+            1
+        };
         for _ in 0..limit {
             if wanted(self.get(slot).0) {
                 return Ok(Some(slot));
@@ -254,7 +259,11 @@ impl<T: Default> Queue<T> {
     }
 
     /// In order, the entries whose envelope is `key` once it is masked with `wildcards`.
-    pub fn lookup(&mut self, wildcards: Wildcards, key: Envelope) -> impl Iterator<Item = (u32, &T)> {
+    pub fn lookup(
+        &mut self,
+        wildcards: Wildcards,
+        key: Envelope,
+    ) -> impl Iterator<Item = (u32, &T)> {
         let built = self.indexes.iter().position(|it| it.wildcards == wildcards);
         let position = built.unwrap_or_else(|| self.build_index(wildcards));
         let (index, entries) = (&self.indexes[position], &self.entries);
@@ -269,7 +278,12 @@ impl<T: Default> Queue<T> {
         let mut index = Index {
             wildcards,
             // Generous while it is small; a flood's index must stay within its budget of memory.
-            buckets: vec![NONE; (self.len / 2 + 1).max(self.len.min(1 << 14) * 2).next_power_of_two()],
+            buckets: vec![
+                NONE;
+                (self.len / 2 + 1)
+                    .max(self.len.min(1 << 14) * 2)
+                    .next_power_of_two()
+            ],
             links: vec![Links::default(); self.entries.len()],
         };
         for slot in walk(&self.order, self.first) {

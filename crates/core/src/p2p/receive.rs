@@ -23,7 +23,10 @@ impl Exchange {
             return self.receive_unexpected(id, slot);
         }
         if self.partners.any_failed
-            && let Some(failure) = self.partners.get(pattern.process()).and_then(|it| it.failure.clone())
+            && let Some(failure) = self
+                .partners
+                .get(pattern.process())
+                .and_then(|it| it.failure.clone())
         {
             return self.requests.conclude(id, Err(failure));
         }
@@ -45,7 +48,13 @@ impl Exchange {
 
     /// Matches a message that has just come in, and releases it.
     #[inline(always)]
-    pub(super) fn arrive(&mut self, carrier: Carrier, from: Process, header: Header, payload: &[u8]) {
+    pub(super) fn arrive(
+        &mut self,
+        carrier: Carrier,
+        from: Process,
+        header: Header,
+        payload: &[u8],
+    ) {
         let envelope = Envelope::of(from, header);
         if header.kind != wire::EAGER {
             self.arrive_offer(carrier, envelope, header.kind, payload);
@@ -96,12 +105,22 @@ impl Exchange {
         let request = &mut self.requests[id];
         (request.envelope, request.len) = (envelope, payload.len());
         // SAFETY: a request's buffer is valid until it completes, and takes this much.
-        unsafe { request.buffer.unpack(0, payload.as_ptr(), request.accepted()) };
+        unsafe {
+            request
+                .buffer
+                .unpack(0, payload.as_ptr(), request.accepted())
+        };
         self.requests.complete(id);
     }
 
     /// Takes from an offer all that is needed of its payload.
-    fn read_offer(&mut self, id: RequestId, envelope: Envelope, kind: u8, payload: &[u8]) -> Answer {
+    fn read_offer(
+        &mut self,
+        id: RequestId,
+        envelope: Envelope,
+        kind: u8,
+        payload: &[u8],
+    ) -> Answer {
         let (offer, rest) = Offer::split(payload).expect("an offer is checked as it arrives");
         let request = &mut self.requests[id];
         (request.envelope, request.phase) = (envelope, Phase::Moving);
@@ -171,7 +190,11 @@ impl Exchange {
         };
         let request = &mut self.requests[id];
         // SAFETY: the buffer is valid, and `expecting` found the range inside it.
-        unsafe { request.buffer.unpack(request.moved, payload.as_ptr(), payload.len()) };
+        unsafe {
+            request
+                .buffer
+                .unpack(request.moved, payload.as_ptr(), payload.len())
+        };
         request.moved += payload.len();
         if request.moved == request.accepted() {
             self.requests.complete(id);
@@ -179,7 +202,13 @@ impl Exchange {
     }
 
     /// Names the place for a whole payload: the buffer, or a copy if the buffer has gaps.
-    pub(super) fn place_bulk(&mut self, carrier: Carrier, from: Process, header: Header, len: usize) {
+    pub(super) fn place_bulk(
+        &mut self,
+        carrier: Carrier,
+        from: Process,
+        header: Header,
+        len: usize,
+    ) {
         let Some(id) = self.expecting(from, header, len) else {
             return;
         };
@@ -197,7 +226,11 @@ impl Exchange {
 
     /// A transport has finished with a request's buffer.
     pub(super) fn transfer_done(&mut self, id: RequestId) {
-        let Some(request) = self.requests.find(id).filter(|it| it.phase == Phase::Moving) else {
+        let Some(request) = self
+            .requests
+            .find(id)
+            .filter(|it| it.phase == Phase::Moving)
+        else {
             return;
         };
         if request.role == Role::Receive && request.moved == 0 {

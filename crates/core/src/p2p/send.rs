@@ -44,14 +44,26 @@ impl Partner {
     /// # Safety
     /// `data` is readable.
     #[inline(always)]
-    unsafe fn send_eagerly(&mut self, routes: &mut Routes, envelope: Envelope, data: &Buffer) -> Result<(), TryAgain> {
+    unsafe fn send_eagerly(
+        &mut self,
+        routes: &mut Routes,
+        envelope: Envelope,
+        data: &Buffer,
+    ) -> Result<(), TryAgain> {
         let len = data.len();
         // SAFETY: the caller's promise; the transport provides `len` bytes.
-        self.spend(routes, envelope.header(wire::EAGER), len, |out| unsafe { data.pack(0, out, len) })
+        self.spend(routes, envelope.header(wire::EAGER), len, |out| unsafe {
+            data.pack(0, out, len)
+        })
     }
 
     /// Lets a queued send leave, and gives its next phase.
-    fn dispatch(&mut self, routes: &mut Routes, id: RequestId, request: &mut Request) -> Result<Phase, TryAgain> {
+    fn dispatch(
+        &mut self,
+        routes: &mut Routes,
+        id: RequestId,
+        request: &mut Request,
+    ) -> Result<Phase, TryAgain> {
         let (data, len) = (&request.buffer, request.buffer.len());
         let limit = self.eager_limit(data);
         if len <= limit && !self.is_full && request.role != Role::Send(Mode::Synchronous) {
@@ -85,12 +97,22 @@ impl Partner {
                 None => {}
             }
         };
-        self.spend(routes, request.envelope.header(kind), Offer::SIZE + rest, fill)?;
+        self.spend(
+            routes,
+            request.envelope.header(kind),
+            Offer::SIZE + rest,
+            fill,
+        )?;
         Ok(Phase::Offered)
     }
 
     /// Sends what the link takes of a payload that was asked for.
-    fn pour(&mut self, routes: &mut Routes, id: RequestId, requests: &mut Requests) -> Result<(), TryAgain> {
+    fn pour(
+        &mut self,
+        routes: &mut Routes,
+        id: RequestId,
+        requests: &mut Requests,
+    ) -> Result<(), TryAgain> {
         let request = &requests[id];
         let header = wire::header(wire::DATA, request.partner, 0);
         let whole = request.buffer.contiguous();
@@ -98,12 +120,17 @@ impl Partner {
             && let Some(bulk) = routes.transport(self.route.carrier).bulk()
         {
             // SAFETY: the request, and so its buffer, lives until its token is done.
-            return unsafe { bulk.send_bulk(self.route.link, header, data, request.len, id.token()) };
+            return unsafe {
+                bulk.send_bulk(self.route.link, header, data, request.len, id.token())
+            };
         }
         let piece = match whole {
             Some(_) => self.limits.fragment,
             // At least four pieces, where the message allows.
-            None => (request.len / 4).next_multiple_of(64).max(PACKED_PIECE / 2).min(self.limits.fragment),
+            None => (request.len / 4)
+                .next_multiple_of(64)
+                .max(PACKED_PIECE / 2)
+                .min(self.limits.fragment),
         };
         while requests[id].moved < requests[id].len {
             let request = &mut requests[id];
@@ -154,16 +181,28 @@ impl Exchange {
     /// Sends a control message, now or as soon as there is room.
     pub(super) fn note(&mut self, to: Process, header: Header, payload: &[u8]) {
         // SAFETY: the transport provides room for the payload.
-        let fill = |out: *mut u8| unsafe { out.copy_from_nonoverlapping(payload.as_ptr(), payload.len()) };
+        let fill =
+            |out: *mut u8| unsafe { out.copy_from_nonoverlapping(payload.as_ptr(), payload.len()) };
         // A lost peer needs no answer.
         let _ = self.note_with(to, header, payload.len(), fill);
     }
 
     #[inline]
-    pub(super) fn note_with(&mut self, to: Process, header: Header, len: usize, mut fill: impl FnMut(*mut u8)) -> Result<()> {
+    pub(super) fn note_with(
+        &mut self,
+        to: Process,
+        header: Header,
+        len: usize,
+        mut fill: impl FnMut(*mut u8),
+    ) -> Result<()> {
         let partner = self.partners.connect(to, &mut self.routes)?;
         assert!(len <= partner.limits.max_payload);
-        if !partner.notes.is_empty() || self.routes.send(partner.route, header, len, &mut fill).is_err() {
+        if !partner.notes.is_empty()
+            || self
+                .routes
+                .send(partner.route, header, len, &mut fill)
+                .is_err()
+        {
             let mut payload = smallvec::smallvec![0; len];
             fill(payload.as_mut_ptr());
             partner.notes.push_back((header, payload));
@@ -180,8 +219,13 @@ impl Exchange {
         let (routes, requests) = (&mut self.routes, &mut self.requests);
         while let Some((header, payload)) = partner.notes.front() {
             // SAFETY: the transport provides room for the payload.
-            let fill = |out: *mut u8| unsafe { out.copy_from_nonoverlapping(payload.as_ptr(), payload.len()) };
-            if routes.send(partner.route, *header, payload.len(), fill).is_err() {
+            let fill = |out: *mut u8| unsafe {
+                out.copy_from_nonoverlapping(payload.as_ptr(), payload.len())
+            };
+            if routes
+                .send(partner.route, *header, payload.len(), fill)
+                .is_err()
+            {
                 break;
             }
             partner.notes.pop_front();
@@ -204,7 +248,8 @@ impl Exchange {
         {
             partner.streams.pop_front();
         }
-        let idle = partner.notes.is_empty() && partner.sends.is_empty() && partner.streams.is_empty();
+        let idle =
+            partner.notes.is_empty() && partner.sends.is_empty() && partner.streams.is_empty();
         if !idle && !std::mem::replace(&mut partner.in_backlog, true) {
             self.backlog.push(peer);
         }
@@ -223,7 +268,8 @@ impl Exchange {
 
     /// Ends the offer that a peer answers. False if there is no such offer.
     fn answered(&mut self, from: Process, id: RequestId) -> bool {
-        let is_open = |it: &mut Request| it.phase == Phase::Offered && it.envelope.process() == from;
+        let is_open =
+            |it: &mut Request| it.phase == Phase::Offered && it.envelope.process() == from;
         let known = self.requests.find(id).is_some_and(is_open);
         if known {
             self.end_offer(id);

@@ -8,9 +8,17 @@ use super::wire::{self, Offer};
 const INLINE: usize = 13;
 
 pub enum Stored {
-    Inline { kind: u8, len: u8, bytes: [u8; INLINE] },
+    Inline {
+        kind: u8,
+        len: u8,
+        bytes: [u8; INLINE],
+    },
     /// Owns a `Box<[u8]>`, which as it is would make this a word longer.
-    Boxed { kind: u8, len: u32, bytes: NonNull<u8> },
+    Boxed {
+        kind: u8,
+        len: u32,
+        bytes: NonNull<u8>,
+    },
 }
 
 const _: () = assert!(size_of::<Stored>() == 16 && Offer::SIZE <= INLINE);
@@ -62,7 +70,8 @@ impl Stored {
     }
 
     pub fn message_len(&self) -> usize {
-        self.offer().map_or(self.payload().len(), |offer| offer.len as usize)
+        self.offer()
+            .map_or(self.payload().len(), |offer| offer.len as usize)
     }
 
     /// What it counts against the limit on unexpected messages.

@@ -210,7 +210,8 @@ impl Gate {
             let seat = inside.seat_of(system::current_thread());
             // Relaxed: revokers take the mutex first. Release: pairs with `favoured`.
             seat.revoked.store(false, Relaxed);
-            self.favoured.store(std::ptr::from_ref(seat).cast_mut(), Release);
+            self.favoured
+                .store(std::ptr::from_ref(seat).cast_mut(), Release);
         }
         self.holder.store(0, Relaxed);
         // SAFETY: the caller holds the mutex.
@@ -271,7 +272,11 @@ impl Gate {
         // SAFETY: the thread is inside again.
         let inside = unsafe { self.inside() };
         if let Some(alarm) = alarm {
-            match inside.sleepers.iter().position(|it| Arc::ptr_eq(it, &alarm)) {
+            match inside
+                .sleepers
+                .iter()
+                .position(|it| Arc::ptr_eq(it, &alarm))
+            {
                 Some(unrung) => drop(inside.sleepers.swap_remove(unrung)),
                 None => drop(rustix::io::read(&alarm, &mut [0; 8])),
             }

@@ -86,7 +86,9 @@ impl Engine {
         let (signals, engine) = (signals.clone(), EnginePointer(self));
         let builder = thread::Builder::new().name("weft-helper".into());
         // If no thread can be had, traffic still moves with the program's next call.
-        *thread = system::with_signals_blocked(|| builder.spawn(move || run(&signals, gate, &engine))).ok();
+        *thread =
+            system::with_signals_blocked(|| builder.spawn(move || run(&signals, gate, &engine)))
+                .ok();
     }
 
     pub(crate) fn stop_helper(&self) {
@@ -94,13 +96,15 @@ impl Engine {
         if let (Some(thread), Some(gate)) = (self.helper.thread.take(), self.gate) {
             thread.thread().unpark();
             gate.wake_sleepers();
-            gate.outside(|| thread.join()).expect("the helper does not panic");
+            gate.outside(|| thread.join())
+                .expect("the helper does not panic");
         }
     }
 
     /// Serves traffic until the program is back, or nothing is left to serve. True if there was any.
     fn stand_in(&self, gate: &Gate) -> bool {
-        let (signals, handovers, activity) = (&self.helper.signals, gate.handovers(), self.activity());
+        let (signals, handovers, activity) =
+            (&self.helper.signals, gate.handovers(), self.activity());
         let mut wait = Wait::for_helper(self);
         let mut served = false;
         while gate.handovers() == handovers && !signals.stop.load(Relaxed) {

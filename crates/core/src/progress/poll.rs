@@ -69,7 +69,11 @@ impl Engine {
                 break;
             }
         }
-        let shm_failed = exchange.routes.shm.as_ref().is_some_and(|shm| shm.has_failure());
+        let shm_failed = exchange
+            .routes
+            .shm
+            .as_ref()
+            .is_some_and(|shm| shm.has_failure());
         let chores = shm_failed || !exchange.routes.others.is_empty() || exchange.has_chores();
         drop(exchange);
         if chores {
@@ -86,7 +90,8 @@ impl Engine {
         let shm = shm_failed.then_some(Carrier::Shm);
         for carrier in shm.into_iter().chain((0..others).map(Carrier::Other)) {
             for _ in 0..EVENTS_PER_TURN {
-                let Some(event) = self.exchange.borrow_mut().routes.transport(carrier).poll() else {
+                let Some(event) = self.exchange.borrow_mut().routes.transport(carrier).poll()
+                else {
                     break;
                 };
                 self.handle(carrier, event);
@@ -110,7 +115,9 @@ impl Engine {
     fn handle_active(&self, carrier: Carrier, message: &Message) {
         if let Some(handler) = self.active_handler.get() {
             // SAFETY: the message is released only below, as a handler does not poll.
-            handler(self, message.from, unsafe { message.bytes() });
+            handler(self, message.from, message.header, unsafe {
+                message.bytes()
+            });
         }
         let mut exchange = self.exchange.borrow_mut();
         exchange.routes.release(carrier);

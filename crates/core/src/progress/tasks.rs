@@ -115,7 +115,10 @@ impl Engine {
             due: false,
         };
         let mut table = self.tasks.table.borrow_mut();
-        let id = table.free.pop().unwrap_or(TaskId(table.entries.len() as u32));
+        let id = table
+            .free
+            .pop()
+            .unwrap_or(TaskId(table.entries.len() as u32));
         match table.entries.get_mut(id.0 as usize) {
             Some(free) => *free = entry,
             None => table.entries.push(entry),
@@ -150,7 +153,10 @@ impl Engine {
 
     fn run_task(&self, id: TaskId) {
         let tasks = &self.tasks;
-        let Some(mut future) = tasks.table.borrow_mut().entries[id.0 as usize].future.take() else {
+        let Some(mut future) = tasks.table.borrow_mut().entries[id.0 as usize]
+            .future
+            .take()
+        else {
             return;
         };
         let handovers = self.gate.map(|gate| gate.handovers());
@@ -159,7 +165,9 @@ impl Engine {
             on_transfer: false,
             on_condition: false,
         }));
-        let polled = future.as_mut().poll(&mut std::task::Context::from_waker(Waker::noop()));
+        let polled = future
+            .as_mut()
+            .poll(&mut std::task::Context::from_waker(Waker::noop()));
         let running = tasks.running.replace(outer);
         let mut table = tasks.table.borrow_mut();
         let entry = &mut table.entries[id.0 as usize];
@@ -178,7 +186,10 @@ impl Engine {
         tasks.live.update(|live| live - 1);
         tasks.activity.update(|activity| activity + 1);
         if let Some(request) = request {
-            self.exchange.borrow_mut().requests.conclude(request, result);
+            self.exchange
+                .borrow_mut()
+                .requests
+                .conclude(request, result);
         }
     }
 }

@@ -139,20 +139,27 @@ impl<'a> Wait<'a> {
             self.engine.surroundings.set_waiting(Some(&report));
         }
         let routes = &mut self.engine.exchange.borrow_mut().routes;
-        Stage::Armed(time, routes.all().map(|transport| transport.arm()).collect())
+        Stage::Armed(
+            time,
+            routes.all().map(|transport| transport.arm()).collect(),
+        )
     }
 
     fn sleep(&self, time: Duration, bells: &[RawFd]) -> Stage {
         let timeout = Timespec::try_from(time).expect("a sleep is short");
         let rung = self.gate.sleep(|alarm| {
             // SAFETY: the transports keep their descriptors while the engine lives.
-            let sources = bells.iter().map(|&bell| unsafe { BorrowedFd::borrow_raw(bell) });
+            let sources = bells
+                .iter()
+                .map(|&bell| unsafe { BorrowedFd::borrow_raw(bell) });
             let sources = sources.chain(alarm.map(AsFd::as_fd));
             let watch = |fd| PollFd::from_borrowed_fd(fd, PollFlags::IN);
             let mut sources: Vec<_> = sources.map(watch).collect();
             // A signal only ends the sleep early.
             let _ = rustix::event::poll(&mut sources, Some(&timeout));
-            sources[..bells.len()].iter().any(|bell| !bell.revents().is_empty())
+            sources[..bells.len()]
+                .iter()
+                .any(|bell| !bell.revents().is_empty())
         });
         if rung {
             self.gate.wake_sleepers();
@@ -190,7 +197,8 @@ impl Engine {
     pub(crate) fn wait_on(&self, subject: Option<RequestId>, mut done: impl FnMut() -> bool) {
         let mut wait = None;
         while !done() {
-            wait.get_or_insert_with(|| Wait::new(self, Poller::Wait, subject)).turn();
+            wait.get_or_insert_with(|| Wait::new(self, Poller::Wait, subject))
+                .turn();
         }
     }
 
@@ -204,7 +212,8 @@ impl Engine {
             if let Poll::Ready(value) = future.as_mut().poll(&mut waker) {
                 return value;
             }
-            wait.get_or_insert_with(|| Wait::new(self, Poller::Wait, None)).turn();
+            wait.get_or_insert_with(|| Wait::new(self, Poller::Wait, None))
+                .turn();
         }
     }
 }

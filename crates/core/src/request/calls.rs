@@ -8,7 +8,10 @@ use crate::{Comm, Engine, Error, Peer, Process, Result, error};
 
 #[cold]
 fn stale() -> Error {
-    error!(Request, "request is not a live request: it was completed or freed, or never made")
+    error!(
+        Request,
+        "request is not a live request: it was completed or freed, or never made"
+    )
 }
 
 impl Request {
@@ -179,13 +182,19 @@ impl Engine {
             // SAFETY: the caller's promise.
             Recipe::Send(envelope, data, mode) => unsafe {
                 let sent = self.send_as(id, envelope, data, mode);
-                return sent.inspect_err(|_| self.exchange.borrow_mut().requests[id].phase = Phase::Inactive);
+                return sent.inspect_err(|_| {
+                    self.exchange.borrow_mut().requests[id].phase = Phase::Inactive
+                });
             },
             // SAFETY: the caller's promise.
             Recipe::Receive(pattern, buffer) => unsafe {
                 self.exchange.borrow_mut().post_receive(id, pattern, buffer);
             },
-            Recipe::Nothing => self.exchange.borrow_mut().requests.conclude(id, Ok(Status::NULL)),
+            Recipe::Nothing => self
+                .exchange
+                .borrow_mut()
+                .requests
+                .conclude(id, Ok(Status::NULL)),
             Recipe::Task(make) => self.launch(make(), Some(id)),
         }
         Ok(())
@@ -205,13 +214,19 @@ impl Engine {
 
     /// A request that [`complete_manually`](Self::complete_manually) completes.
     pub fn manual_request(&self, comm: Option<&Rc<Comm>>) -> Result<RequestId> {
-        self.exchange.borrow_mut().requests.create(Role::Other, comm)
+        self.exchange
+            .borrow_mut()
+            .requests
+            .create(Role::Other, comm)
     }
 
     /// Also for a request that was freed meanwhile.
     pub fn complete_manually(&self, id: RequestId, result: Result<Status>) -> Result<()> {
         let requests = &mut self.exchange.borrow_mut().requests;
-        match requests.find(id).map(|request| (request.role, request.phase)) {
+        match requests
+            .find(id)
+            .map(|request| (request.role, request.phase))
+        {
             Some((Role::Other, Phase::Waiting)) => requests.conclude(id, result),
             Some(_) => return Err(error!(Request, "request is not one that awaits completion")),
             None => return Err(stale()),
@@ -219,7 +234,12 @@ impl Engine {
         Ok(())
     }
 
-    pub(crate) fn persistent(&self, comm: &Rc<Comm>, role: Role, recipe: Recipe) -> Result<RequestId> {
+    pub(crate) fn persistent(
+        &self,
+        comm: &Rc<Comm>,
+        role: Role,
+        recipe: Recipe,
+    ) -> Result<RequestId> {
         let requests = &mut self.exchange.borrow_mut().requests;
         let id = requests.create(role, Some(comm))?;
         requests[id].phase = Phase::Inactive;

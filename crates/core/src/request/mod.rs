@@ -68,6 +68,7 @@ impl Completion {
     }
 
     pub fn into_result(self) -> crate::Result<Status> {
-        self.failure.map_or(Ok(self.status), |(error, _)| Err(error))
+        self.failure
+            .map_or(Ok(self.status), |(error, _)| Err(error))
     }
 }

@@ -127,7 +127,9 @@ impl Request {
 
     #[inline(always)]
     pub fn is_persistent(&self) -> bool {
-        self.extra.as_ref().is_some_and(|extra| extra.recipe.is_some())
+        self.extra
+            .as_ref()
+            .is_some_and(|extra| extra.recipe.is_some())
     }
 
     /// How many bytes a matched receive takes.
@@ -179,7 +181,10 @@ impl Requests {
         let index = self.slots.len() as u32;
         if index >> INDEX_BITS != 0 {
             return match self.free.is_empty() {
-                true => Err(error!(NoMem, "this rank has {index} requests, which is the limit")),
+                true => Err(error!(
+                    NoMem,
+                    "this rank has {index} requests, which is the limit"
+                )),
                 false => Ok(()),
             };
         }
@@ -211,7 +216,10 @@ impl Requests {
     }
 
     pub fn live(&self) -> impl Iterator<Item = (RequestId, &Request)> {
-        let live = self.slots.iter().filter(|request| request.phase != Phase::Free);
+        let live = self
+            .slots
+            .iter()
+            .filter(|request| request.phase != Phase::Free);
         live.map(|request| (request.id, request))
     }
 
@@ -241,7 +249,11 @@ impl Requests {
     #[cold]
     fn retire(&mut self, id: RequestId) {
         let remains = self.remove(id);
-        self.buffered -= remains.1.as_ref().and_then(|extra| extra.buffered).unwrap_or(0);
+        self.buffered -= remains
+            .1
+            .as_ref()
+            .and_then(|extra| extra.buffered)
+            .unwrap_or(0);
         self.retired.push(remains);
     }
 
