@@ -1,24 +1,12 @@
-use rustix::fs::{MemfdFlags, memfd_create};
-use weft_shm::{Config, Shm};
+mod node;
+
 use weft_transport::suite::Bed;
 use weft_transport::{Process, Span, Transport, contract_tests};
 
 fn bed(ranks: u32) -> Bed {
-    let memory = memfd_create("test", MemfdFlags::CLOEXEC).unwrap();
-    let open = |rank| {
-        let config = Config {
-            memory: memory.try_clone().unwrap(),
-            me: Process(rank),
-            local_size: ranks,
-            local_rank_of: Box::new(|process| process.0),
-            launcher_pid: None,
-            single_copy: true,
-            crowded: false,
-        };
-        Box::new(Shm::open(config).unwrap()) as Box<dyn Transport>
-    };
+    let boxed = |shm| Box::new(shm) as Box<dyn Transport>;
     Bed {
-        endpoints: (0..ranks).map(open).collect(),
+        endpoints: node::open(ranks).into_iter().map(boxed).collect(),
         tick: Box::new(|| ()),
     }
 }
