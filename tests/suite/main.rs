@@ -1,5 +1,6 @@
 //! Weft as its users meet it. Each area is a module here, with its C programs in `tests/c`.
 
+mod abi;
 mod environment;
 mod faults;
 mod p2p;

@@ -11,7 +11,14 @@ use anyhow::{Context, Result};
 
 use crate::{packages, workspace};
 
-const CRATES: &[&str] = &["weft-launcher", "weft-cli"];
+const CRATES: &[&str] = &[
+    "weft-launcher",
+    "weft-cli",
+    "weft-abi-standard",
+    "weft-abi-mpich",
+    "weft-abi-cxx",
+    "weft-abi-audit",
+];
 
 /// Each file that cargo builds, its place in the prefix, and its other names in that folder.
 const BUILT: &[(&str, &str, &[&str])] = &[
@@ -19,6 +26,18 @@ const BUILT: &[(&str, &str, &[&str])] = &[
     ("mpicc", "bin/mpicc", &[]),
     ("mpicxx", "bin/mpicxx", &["mpic++"]),
     ("weft", "bin/weft", &[]),
+    ("libmpi_abi.so", "lib/libmpi_abi.so.1", &["libmpi_abi.so"]),
+    (
+        "libmpi.so",
+        "lib/mpich/libmpi.so.12",
+        &["libmpi.so", "libmpich.so.12"],
+    ),
+    (
+        "libmpicxx.so",
+        "lib/mpich/libmpicxx.so.12",
+        &["libmpichcxx.so.12"],
+    ),
+    ("libweft_audit.so", "lib/mpich/libweft_audit.so", &[]),
 ];
 
 const PKG_CONFIG: &str = concat!(

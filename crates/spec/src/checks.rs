@@ -41,9 +41,9 @@ fn function(procedure: &Procedure) -> String {
 
 /// A procedure that returns a value cannot fail, so its body takes the bare integers.
 fn plain_call(procedure: &Procedure) -> String {
-    let Some(body) = procedure.body else {
-        return format!("unsupported_without_code({:?})", procedure.name);
-    };
+    let body = procedure
+        .body
+        .expect("it has no way to say that it is unsupported");
     let arguments: Vec<_> = (procedure.fixed_parameters())
         .map(|each| format!("{} as _", each.rust_name()))
         .collect();
@@ -77,7 +77,7 @@ fn checked_call(procedure: &Procedure) -> String {
     for parameter in procedure.fixed_parameters() {
         let (variable, result) = (parameter.rust_name(), format!("new_{}", parameter.name));
         wrappers += &format!("        let {variable} = {};\n", wrapper(parameter));
-        if parameter.is_scalar() && parameter.direction == Direction::Out {
+        if parameter.is_scalar() && parameter.direction == Direction::Out && !parameter.always {
             let guard = if parameter.large_only {
                 "if entry.large "
             } else {

@@ -48,6 +48,8 @@ pub struct Parameter {
     pub large_only: bool,
     /// `@mutable`: an input that C does not declare `const`.
     pub mutable: bool,
+    /// `@always`: an output that is set even if the call fails, so the body sets it itself.
+    pub always: bool,
 }
 
 #[derive(Debug)]
@@ -163,8 +165,8 @@ impl Procedure {
 
 impl Parameter {
     fn parse(text: &'static str) -> Option<Self> {
-        let (text, [root_only, asynchronous, large_only, mutable]) =
-            split_marks(text, ["root", "async", "large", "mutable"])?;
+        let (text, [root_only, asynchronous, large_only, mutable, always]) =
+            split_marks(text, ["root", "async", "large", "mutable", "always"])?;
         let (direction, text) = match text.split_once(' ') {
             Some(("out", rest)) => (Direction::Out, rest),
             Some(("inout", rest)) => (Direction::InOut, rest),
@@ -184,6 +186,7 @@ impl Parameter {
             asynchronous,
             large_only,
             mutable,
+            always,
         })
     }
 

@@ -1,0 +1,19 @@
+//! What each procedure does once its arguments are checked. The table names the body of each.
+
+pub mod attribute;
+pub mod buffered;
+pub mod completion;
+pub mod conversion;
+pub mod environment;
+pub mod errhandler;
+pub mod error_code;
+pub mod extension;
+pub mod generalized;
+pub mod info;
+pub mod lifecycle;
+pub mod memory;
+pub mod name;
+pub mod p2p;
+pub mod probe;
+pub mod request;
+pub mod status;

@@ -1,0 +1,115 @@
+//! The two binary interfaces, compared with MPICH's headers and libraries, and the front end.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use tempfile::TempDir;
+use weft_spec::Abi;
+use weft_tests::{c_tests, installed, output_of, outside};
+
+c_tests! {
+    attributes_and_names: "abi/attributes.c", 2;
+    error_handlers_and_codes: "abi/errors.c", 2;
+    handles_and_statuses: "abi/handles.c", 2;
+    info_objects: "abi/info.c", 2;
+}
+
+/// C that compiles only if the `mpi.h` before it has the table's prototypes and status layout, and
+/// that prints each constant whose value differs.
+fn comparison(abi: Abi, left_out: &[&str]) -> String {
+    let mut source = String::from("#include <mpi.h>\n#include <stddef.h>\n#include <stdio.h>\n");
+    // MPICH's header for the standard ABI has no `MPI_Fint`.
+    source += "typedef int MPI_Fint;\n";
+    let is_compared = |line: &&str| !left_out.iter().any(|name| line.contains(name));
+    for line in weft_spec::prototypes(abi).lines().filter(is_compared) {
+        // Parentheses keep a macro of the same name from expanding.
+        let (head, parameters) = line.split_once('(').unwrap();
+        source += &format!("{})({parameters}\n", head.replace(' ', " ("));
+    }
+    for field in ["SOURCE", "TAG", "ERROR"] {
+        source +=
+            &format!("_Static_assert(offsetof(MPI_Status, MPI_{field}) == 4 * MPI_F_{field});\n");
+    }
+    source += "_Static_assert(sizeof(MPI_Status) == 4 * MPI_F_STATUS_SIZE);\nint main(void) {\n";
+    for constant in weft_spec::constants() {
+        if let Some(value) = constant.value(abi) {
+            let weft_spec::Constant { name, c_type, .. } = constant;
+            source += &format!("if ({name} != ({c_type}){value}) puts(\"{name}\");\n");
+        }
+    }
+    source + "}\n"
+}
+
+fn agrees_with_the_table(abi: Abi, include: &Path, flags: &[&str], left_out: &[&str]) {
+    let folder = TempDir::new().unwrap();
+    let (source, program) = (
+        folder.path().join("compare.c"),
+        folder.path().join("compare"),
+    );
+    fs::write(&source, comparison(abi, left_out)).unwrap();
+    let mut compile = Command::new("cc");
+    compile.args(flags).arg("-Werror").arg("-I").arg(include);
+    output_of(compile.arg(&source).arg("-o").arg(&program));
+    assert_eq!(output_of(&mut Command::new(program)), "");
+}
+
+#[test]
+fn the_table_agrees_with_the_real_headers() {
+    agrees_with_the_table(Abi::Standard, &installed("include"), &[], &[]);
+    if let Some(mpich) = outside::mpich() {
+        let include = mpich.join("include");
+        // The table lists no parameters for the extensions that Weft refuses.
+        agrees_with_the_table(Abi::Mpich, &include, &[], &["MPIX_"]);
+        // MPICH's copy of the standard header gives these two an `MPI_Count` (docs/abi.md).
+        let partitioned = ["MPI_Psend_init(", "MPI_Precv_init("];
+        agrees_with_the_table(Abi::Standard, &include, &["-DMPI_ABI"], &partitioned);
+    }
+}
+
+#[test]
+fn the_header_is_strict_c_and_cxx() {
+    for (language, standard) in [("c", "-std=c89"), ("c", "-std=c17"), ("c++", "-std=c++11")] {
+        output_of(
+            Command::new("cc")
+                .args(["-fsyntax-only", "-Wall", "-Wextra", "-pedantic", "-Werror"])
+                .args([standard, "-x", language])
+                .arg(installed("include/mpi.h")),
+        );
+    }
+}
+
+/// The names that a library exports for programs, and not for its own Fortran or tool layers.
+fn public_symbols(library: &Path) -> BTreeSet<String> {
+    let listing = output_of(
+        Command::new("nm")
+            .args(["-D", "--defined-only", "-j"])
+            .arg(library),
+    );
+    let prefixes = ["MPI_", "PMPI_", "MPIX_", "PMPIX_", "MPIR_Dup_fn"];
+    let is_public = |name: &&str| prefixes.iter().any(|prefix| name.starts_with(prefix));
+    listing
+        .lines()
+        .filter(is_public)
+        .map(str::to_owned)
+        .collect()
+}
+
+#[test]
+fn every_symbol_that_a_binary_may_import_is_exported() {
+    let Some(mpich) = outside::mpich() else {
+        return;
+    };
+    for (theirs, ours) in [
+        ("lib/libmpi.so.12", "lib/mpich/libmpi.so.12"),
+        ("lib/libmpi_abi.so.1", "lib/libmpi_abi.so.1"),
+    ] {
+        let theirs = public_symbols(&mpich.join(theirs));
+        let lacking = &theirs - &public_symbols(&installed(ours));
+        assert!(
+            theirs.len() > 1300 && lacking.is_empty(),
+            "{ours} lacks {lacking:?}"
+        );
+    }
+}
