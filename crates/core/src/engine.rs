@@ -9,7 +9,7 @@ use weft_transport::Header;
 use crate::p2p::Exchange;
 use crate::progress::{Helper, Tasks};
 use crate::routes::Routes;
-use crate::{Gate, Process, Result, Settings, comm};
+use crate::{Gate, Process, Result, Settings, coll, comm};
 
 /// Messages match only within one context.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -45,6 +45,7 @@ pub struct Engine {
     pub(crate) call: Cell<&'static str>,
     pub(crate) crowded: Cell<bool>,
     pub(crate) context_mint: comm::ContextMint,
+    pub(crate) collectives: coll::Resources,
     me: Process,
     world_size: u32,
     settings: Settings,
@@ -73,6 +74,7 @@ impl Engine {
             surroundings: parts.surroundings,
             call: Cell::new(""),
             context_mint: comm::ContextMint::default(),
+            collectives: coll::Resources::new(&parts.settings)?,
             me: parts.me,
             world_size: parts.world_size,
             settings: parts.settings,

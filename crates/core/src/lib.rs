@@ -3,6 +3,7 @@
 //! A rank is one [`Engine`], with no global or thread-local state. The engine is single-threaded;
 //! a front end lets one thread at a time into it through a [`Gate`].
 
+pub mod coll;
 mod comm;
 mod engine;
 mod error;

@@ -122,32 +122,12 @@ impl Runtime {
         let settle = || {
             engine.progress();
             engine.wait_until(|| engine.exchange.borrow().is_settled());
-            self.barrier()
+            engine.block_on(self.world.last_barrier())
         };
         settle()?;
         settle()?;
         engine.stop_helper();
         self.job.finalize();
-        Ok(())
-    }
-
-    fn barrier(&self) -> Result<()> {
-        let (engine, world) = (&self.engine, &self.world);
-        let (rank, size, context) = (world.rank(), world.size(), world.collective_context());
-        let nothing = || weft_datatype::Buffer::bytes(std::ptr::dangling(), 0);
-        let mut step = 1;
-        while step < size {
-            let (to, from) = (
-                Process((rank + step) % size),
-                Process((rank + size - step) % size),
-            );
-            // SAFETY: the buffers are empty.
-            unsafe {
-                engine.block_on(engine.send(to, context, i32::MAX, nothing()))?;
-                engine.block_on(engine.receive(from, context, i32::MAX, nothing()))?;
-            }
-            step *= 2;
-        }
         Ok(())
     }
 }

@@ -52,6 +52,11 @@ settings! {
     unexpected_limit: Bytes = "WEFT_UNEXPECTED_LIMIT", "24M";
     /// The widest vector instructions to use, if the CPU has them: avx512, avx2 or portable.
     simd: SimdLevel = "WEFT_SIMD", "avx512";
+    /// Forces algorithms for collectives wherever they can run, as in allreduce=ring,bcast=binomial.
+    coll_algorithm: String = "WEFT_COLL_ALGORITHM", "";
+    /// The table that chooses algorithms for collectives, in place of the one that `weft tune`
+    /// leaves in ~/.config/weft/collectives.txt.
+    coll_table: String = "WEFT_COLL_TABLE", "";
 }
 
 fn parse<T: Value>(name: &str, text: Option<String>, default: &str) -> Result<T> {

@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use super::context::{self, Batch, ContextId};
 use super::{Group, Likeness, Topology};
+use crate::coll::Lane;
 use crate::{Context, Engine, Process, Result, error};
 
 /// An intra- or intercommunicator. It always lives in an `Rc`.
@@ -18,6 +19,7 @@ pub struct Comm {
     local: Option<Rc<Comm>>,
     pub(super) topology: Option<Rc<Topology>>,
     pub(super) child_ids: Cell<Batch>,
+    pub(crate) collectives: Lane,
     /// Whatever the front end keeps with a communicator.
     pub attachment: OnceCell<Rc<dyn Any>>,
 }
@@ -48,6 +50,7 @@ impl Comm {
             local: None,
             topology: None,
             child_ids: Cell::default(),
+            collectives: Lane::default(),
             attachment: OnceCell::new(),
         }
     }

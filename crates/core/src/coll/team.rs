@@ -1,0 +1,197 @@
+//! The ranks that run an algorithm together, and the messages between them.
+
+use smallvec::SmallVec;
+use weft_datatype::Buffer;
+
+use super::node::Board;
+use super::plan::Plan;
+use super::scratch::Pool;
+use super::span::Span;
+use crate::{Context, Engine, Group, Result, Transfer};
+
+/// What the messages of one call have in common. Between two ranks they match in order, so one tag
+/// serves all steps.
+#[derive(Clone, Copy)]
+pub(super) struct Channel<'a> {
+    pub engine: &'a Engine,
+    pub context: Context,
+    pub tag: i32,
+    /// The caller has nothing else to do, so a wait may spin for a moment.
+    pub blocking: bool,
+}
+
+/// A group that messages go to, numbered from any of its ranks.
+#[derive(Clone, Copy)]
+pub(super) struct Peers<'a> {
+    channel: Channel<'a>,
+    group: &'a Group,
+    /// The rank in `group` that counts as 0.
+    origin: u32,
+    pub me: u32,
+    pub size: u32,
+}
+
+impl<'a> Peers<'a> {
+    #[inline]
+    pub fn new(channel: Channel<'a>, group: &'a Group, me: u32) -> Self {
+        Self {
+            channel,
+            group,
+            origin: 0,
+            me,
+            size: group.size(),
+        }
+    }
+
+    /// The same ranks, renumbered so that `root` is 0.
+    pub fn rooted_at(self, root: u32) -> Self {
+        Self {
+            origin: root,
+            me: self.behind(root),
+            ..self
+        }
+    }
+
+    /// The rank `distance` places after this one, around the ring.
+    pub fn ahead(&self, distance: u32) -> u32 {
+        wrap(self.me + distance, self.size)
+    }
+
+    pub fn behind(&self, distance: u32) -> u32 {
+        self.ahead(self.size - distance)
+    }
+
+    /// The rank in the group of one that [`Self::rooted_at`] renumbered.
+    pub fn unrooted(&self, rank: u32) -> u32 {
+        wrap(rank + self.origin, self.size)
+    }
+
+    pub fn pool(&self) -> &'a Pool {
+        &self.channel.engine.collectives.pool
+    }
+
+    #[inline]
+    pub fn start_send(&self, to: u32, buffer: Buffer) -> Transfer<'a> {
+        let Channel {
+            engine,
+            context,
+            tag,
+            ..
+        } = self.channel;
+        // SAFETY: the buffer is valid until the algorithm returns, which awaits the transfer first.
+        unsafe { engine.send(self.group.process(self.unrooted(to)), context, tag, buffer) }
+    }
+
+    #[inline]
+    pub fn start_receive(&self, from: u32, buffer: Buffer) -> Transfer<'a> {
+        let Channel {
+            engine,
+            context,
+            tag,
+            ..
+        } = self.channel;
+        // SAFETY: as in `start_send`.
+        unsafe {
+            engine.receive(
+                self.group.process(self.unrooted(from)),
+                context,
+                tag,
+                buffer,
+            )
+        }
+    }
+
+    pub async fn send(&self, to: u32, data: Span) -> Result<()> {
+        self.start_send(to, data.buffer()).await.map(drop)
+    }
+
+    pub async fn receive(&self, from: u32, data: Span) -> Result<()> {
+        self.start_receive(from, data.buffer()).await.map(drop)
+    }
+
+    pub async fn send_and_receive(
+        &self,
+        to: u32,
+        sent: Span,
+        from: u32,
+        received: Span,
+    ) -> Result<()> {
+        let receive = self.start_receive(from, received.buffer());
+        let send = self.start_send(to, sent.buffer());
+        receive.await.and(send.await).map(drop)
+    }
+}
+
+/// `rank % size` for a rank below twice the size, without the division.
+#[inline]
+pub(super) fn wrap(rank: u32, size: u32) -> u32 {
+    if rank >= size { rank - size } else { rank }
+}
+
+/// Transfers under way.
+#[derive(Default)]
+pub(super) struct Transfers<'a>(SmallVec<[Transfer<'a>; 4]>);
+
+impl<'a> Transfers<'a> {
+    #[inline]
+    pub fn push(&mut self, transfer: Transfer<'a>) {
+        self.0.push(transfer);
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Waits for all of them, even after one has failed.
+    pub async fn finish(&mut self) -> Result<()> {
+        let mut outcome = Ok(());
+        while let Some(transfer) = self.0.pop() {
+            outcome = transfer.await.and(outcome);
+        }
+        outcome
+    }
+}
+
+/// A group at work on one call, with what was set up for it.
+#[derive(Clone, Copy)]
+pub(super) struct Team<'a> {
+    pub channel: Channel<'a>,
+    pub plan: &'a Plan,
+}
+
+impl<'a> Team<'a> {
+    #[inline]
+    pub fn me(&self) -> u32 {
+        self.plan.me
+    }
+
+    #[inline]
+    pub fn size(&self) -> u32 {
+        self.plan.size
+    }
+
+    #[inline]
+    pub fn peers(&self) -> Peers<'a> {
+        Peers::new(self.channel, &self.plan.group, self.plan.me)
+    }
+
+    #[inline]
+    pub fn pool(&self) -> &'a Pool {
+        &self.channel.engine.collectives.pool
+    }
+
+    /// The board of a team for which an algorithm that uses one was chosen.
+    #[inline]
+    pub fn board(&self) -> &'a Board {
+        self.plan
+            .board
+            .as_ref()
+            .expect("the algorithm suits the shape")
+    }
+
+    /// A part of this team, at work on the same call.
+    pub fn part(&self, plan: &'a Plan) -> Self {
+        Self { plan, ..*self }
+    }
+}
