@@ -22,3 +22,12 @@ fn random_workload() {
         program.job(ranks).passes();
     }
 }
+
+/// With little room for unexpected messages, senders keep switching between eager and rendezvous.
+#[test]
+fn order_and_data_survive_flow_control() {
+    for source in ["p2p/ordering.c", "p2p/random.c"] {
+        let program = Program::new(source);
+        program.job(3).env("WEFT_UNEXPECTED_LIMIT", "4096").passes();
+    }
+}

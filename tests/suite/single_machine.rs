@@ -20,6 +20,14 @@ fn single_copy_denied() {
 }
 
 #[test]
+fn thresholds_in_larger_jobs() {
+    let program = Program::new("faults/thresholds.c");
+    for ranks in [33, 65, 129] {
+        program.job(ranks).passes();
+    }
+}
+
+#[test]
 fn tiny_dev_shm() {
     let namespace = ["unshare", "--map-root-user", "--mount"];
     if !outside::can_run("a tiny /dev/shm", &[&namespace[..], &["true"]].concat()) {
