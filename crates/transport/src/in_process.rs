@@ -14,8 +14,9 @@ use memmap2::{MmapMut, MmapRaw};
 use rustix::event::{EventfdFlags, eventfd};
 
 use crate::{
-    Atomic, Bulk, Capabilities, Event, Header, Link, Message, Process, RegionName, Remote,
-    RemoteMemory, SharedMemory, SharedRegion, Span, Started, Token, Transport, TryAgain,
+    Atomic, Bulk, Capabilities, Direction, Event, Header, Link, Mapped, Message, Process,
+    RegionName, Remote, RemoteMemory, SharedMemory, SharedRegion, Span, Started, Token, Transport,
+    TryAgain,
 };
 
 /// How the fabric behaves.
@@ -384,6 +385,22 @@ impl SharedMemory for Endpoint {
         let mapping = self.fabric.wires.borrow().regions[name.offset as usize].upgrade();
         let mapping = mapping.ok_or_else(|| io::Error::other("the shared region was freed"))?;
         Ok(SharedRegion::new(mapping.as_mut_ptr(), name, mapping))
+    }
+
+    /// Ranks that share a thread cannot fork on their own.
+    fn keep_from_children(&mut self, region: SharedRegion) -> SharedRegion {
+        region
+    }
+
+    unsafe fn copy_mapped(
+        &mut self,
+        _peer: Process,
+        direction: Direction,
+        local: Span,
+        shared: Mapped,
+    ) {
+        // SAFETY: the method's conditions.
+        unsafe { direction.copy(local.address as *mut u8, shared.view, local.len) }
     }
 
     fn wake(&mut self, _peer: Process) {}

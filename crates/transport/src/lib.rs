@@ -13,7 +13,8 @@ pub mod in_process;
 pub mod suite;
 
 pub use memory::{
-    Atomic, RegionName, Remote, RemoteMemory, SharedMemory, SharedRegion, Span, Started,
+    Atomic, Direction, Mapped, RegionName, Remote, RemoteMemory, SharedMemory, SharedRegion, Span,
+    Started,
 };
 pub use messages::{
     Bulk, Capabilities, Event, Header, Link, Message, Process, Token, Transport, TryAgain,

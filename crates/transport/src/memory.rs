@@ -119,12 +119,59 @@ impl SharedRegion {
     }
 }
 
+/// Which way bytes move between this process and a peer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    Read,
+    Write,
+}
+
+impl Direction {
+    /// Copies between this process's memory and a peer's that it can address.
+    ///
+    /// # Safety
+    /// Both ranges are valid for `len` bytes, and the destination may be overwritten.
+    #[inline]
+    pub unsafe fn copy(self, own: *mut u8, peers: *mut u8, len: usize) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self {
+                Self::Read => own.copy_from(peers, len),
+                Self::Write => own.copy_to(peers, len),
+            }
+        }
+    }
+}
+
+/// A place in a peer's memory that this process has mapped too.
+#[derive(Clone, Copy, Debug)]
+pub struct Mapped {
+    pub view: *mut u8,
+    /// The same place in the peer's address space.
+    pub in_owner: usize,
+}
+
 /// What ranks of one node can do besides sending messages.
 pub trait SharedMemory {
     /// A new region, filled with zeros.
     fn allocate(&mut self, len: usize) -> io::Result<SharedRegion>;
 
     fn map(&mut self, name: RegionName) -> io::Result<SharedRegion>;
+
+    /// The same region, such that what a forked child writes to it stays the child's own.
+    fn keep_from_children(&mut self, region: SharedRegion) -> SharedRegion;
+
+    /// Copies to or from a peer's mapped memory. A peer that is idle may do a part of it.
+    ///
+    /// # Safety
+    /// As for [`Direction::copy`].
+    unsafe fn copy_mapped(
+        &mut self,
+        peer: Process,
+        direction: Direction,
+        local: Span,
+        shared: Mapped,
+    );
 
     /// Wakes a peer that may be asleep, after a write to shared memory that it waits for.
     fn wake(&mut self, peer: Process);

@@ -5,7 +5,7 @@
 
 use std::cell::RefCell;
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -13,6 +13,8 @@ use memmap2::{MmapOptions, MmapRaw};
 use rustix::fs::{FallocateFlags, fallocate};
 use rustix::process::{Resource, getrlimit};
 use weft_transport::{RegionName, SharedRegion};
+
+use crate::fork::PrivateInChild;
 
 /// Room for the arena's cursor before the header, and for a region's user count behind it.
 const COUNTER_BYTES: usize = 128;
@@ -93,6 +95,15 @@ impl Arena {
         };
         let len = len as u64;
         Ok(self.hold(RegionName { offset, len }, mapping))
+    }
+
+    /// The same region, of which a forked child gets a private view.
+    pub fn keep_from_children(&self, region: SharedRegion) -> SharedRegion {
+        let (base, name) = (region.as_ptr(), region.name());
+        // SAFETY: the region keeps its mapping and the file, and is dropped second.
+        let guard =
+            unsafe { PrivateInChild::new(base, region.size(), self.file.as_fd(), name.offset) };
+        SharedRegion::new(base, name, (guard, region))
     }
 
     pub fn map(self: &Rc<Self>, name: RegionName) -> io::Result<SharedRegion> {

@@ -1,44 +1,52 @@
 //! A long copy that both ranks work on at once.
 //!
-//! The rank that wants the data reads chunks from the front. If the owner happens to be polling, it
-//! writes chunks from the back. So the copy never waits for the owner's program.
+//! The rank that asks for it copies chunks from the front. If the owner of the other buffer happens
+//! to be polling, it copies chunks from the back. So the copy never waits for the owner's program.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
+
+use weft_transport::Direction;
 
 /// Long enough to hide the system call, and short enough that neither rank is left waiting.
 const MAX_CHUNK: usize = 1 << 20;
 /// Each end of the claims counts chunks in this many bits.
 const INDEX_BITS: u32 = 16;
 const INDEX_MASK: u64 = (1 << INDEX_BITS) - 1;
-/// Added to the count of finished chunks for one that could not be written.
+/// Added to the count of finished chunks for one that could not be copied.
 const FAILED: u64 = 1 << 32;
 
 /// The request for help, sent as a message.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Plea {
-    /// In the owner's memory.
-    pub source: usize,
-    /// In the asker's memory.
-    pub destination: usize,
+    pub in_owner: usize,
+    pub in_asker: usize,
     pub len: usize,
+    /// Bytes by which the asker's first chunk is longer than the rest, because it copies faster.
+    pub head_start: usize,
+    /// As the asker sees it.
+    pub direction: Direction,
     /// Tells this copy from later ones, since the owner may read the plea late.
     pub ticket: u32,
 }
 
 impl Plea {
     fn chunks(&self) -> u64 {
-        let chunks = self.len.div_ceil(MAX_CHUNK).next_multiple_of(2);
+        let chunks = (self.len - self.head_start)
+            .div_ceil(MAX_CHUNK)
+            .next_multiple_of(2);
         (chunks as u64).min(INDEX_MASK)
     }
 
     fn chunk(&self, index: u64) -> Range<usize> {
-        let size = self
-            .len
+        let size = (self.len - self.head_start)
             .div_ceil(self.chunks() as usize)
             .next_multiple_of(64);
-        let edge = |index: u64| (index as usize * size).min(self.len);
+        let edge = |index: u64| match index as usize {
+            0 => 0,
+            index => (self.head_start + index * size).min(self.len),
+        };
         edge(index)..edge(index + 1)
     }
 }
@@ -80,17 +88,17 @@ impl Claims {
     }
 
     /// The asker's part. Returns once nobody touches the buffers: true if all was copied.
-    pub fn lead(&self, plea: &Plea, mut read: impl FnMut(Range<usize>) -> bool) -> bool {
-        let mut whole = read(plea.chunk(0));
+    pub fn lead(&self, plea: &Plea, mut copy: impl FnMut(Range<usize>) -> bool) -> bool {
+        let mut whole = copy(plea.chunk(0));
         let owners_first = loop {
             match self.take(plea, 1 << INDEX_BITS) {
-                Ok(open) => whole = whole && read(plea.chunk(front(open))),
+                Ok(open) => whole = whole && copy(plea.chunk(front(open))),
                 Err(open) => break back(open),
             }
         };
         let mut spins = 0u32;
         let finished = loop {
-            // Acquire: the owner's writes happen before the data is used.
+            // Acquire: the owner's copies happen before the buffers are used again.
             let finished = self.finished.load(Ordering::Acquire);
             if finished % FAILED == plea.chunks() - owners_first {
                 break finished;
@@ -103,17 +111,17 @@ impl Claims {
             }
         };
         let owners_part = plea.chunk(owners_first).start..plea.len;
-        whole && (finished < FAILED || read(owners_part))
+        whole && (finished < FAILED || copy(owners_part))
     }
 
     /// The owner's part.
-    pub fn help(&self, plea: &Plea, mut write: impl FnMut(Range<usize>) -> bool) {
+    pub fn help(&self, plea: &Plea, mut copy: impl FnMut(Range<usize>) -> bool) {
         while let Ok(open) = self.take(plea, -1) {
-            let written = write(plea.chunk(back(open) - 1));
-            let outcome = if written { 1 } else { 1 + FAILED };
+            let copied = copy(plea.chunk(back(open) - 1));
+            let outcome = if copied { 1 } else { 1 + FAILED };
             // Release: pairs with `lead`.
             self.finished.fetch_add(outcome, Ordering::Release);
-            if !written || front(open) + 1 == back(open) {
+            if !copied || front(open) + 1 == back(open) {
                 return;
             }
         }

@@ -9,6 +9,7 @@ mod bell;
 mod channel;
 mod cpu;
 mod directory;
+mod fork;
 mod memory;
 mod single_copy;
 

@@ -5,13 +5,12 @@ use std::ops::Range;
 use std::sync::atomic::Ordering;
 
 use weft_transport::{
-    Atomic, Header, Link, Process, RegionName, Remote, RemoteMemory, SharedMemory, SharedRegion,
-    Span, Started, Token, Transport,
+    Atomic, Direction, Header, Link, Mapped, Process, RegionName, Remote, RemoteMemory,
+    SharedMemory, SharedRegion, Span, Started, Token, Transport,
 };
 
 use crate::Shm;
 use crate::assist::Plea;
-use crate::single_copy::Direction;
 
 const PLEA: Header = Header {
     kind: Header::FIRST_PRIVATE_KIND,
@@ -20,6 +19,10 @@ const PLEA: Header = Header {
 };
 /// Below this, one system call is done before a second rank could start on its half.
 const MIN_ASSISTED: usize = 16 << 10;
+/// What a rank copies through a mapping while the other gets a system call under way. The call then
+/// copies about a third slower, which the asker's further fifth of the bytes evens out.
+const MAPPED_HEAD_START: usize = 24 << 10;
+const MIN_ASSISTED_MAPPED: usize = 64 << 10;
 
 fn part(base: usize, range: &Range<usize>) -> [Span; 1] {
     [Span::new((base + range.start) as *const u8, range.len())]
@@ -49,12 +52,68 @@ impl Shm {
         unsafe { self.access[rank as usize].copy(identity, way, local, remote) }
     }
 
-    /// Asks the owner of `plea.source` for help. False if the request found no room.
-    fn plead(&mut self, link: Link, plea: Plea) -> bool {
-        self.pairs[link.0 as usize].channel.own_claims().open(&plea);
+    /// Asks the peer for help with a copy. None if the request found no room.
+    fn plead(
+        &mut self,
+        link: Link,
+        direction: Direction,
+        local: Span,
+        remote: usize,
+        head_start: usize,
+    ) -> Option<Plea> {
+        let pair = &mut self.pairs[link.0 as usize];
+        pair.last_ticket = pair.last_ticket.wrapping_add(1);
+        let plea = Plea {
+            in_owner: remote,
+            in_asker: local.address,
+            len: local.len,
+            head_start,
+            direction,
+            ticket: pair.last_ticket,
+        };
+        pair.channel.own_claims().open(&plea);
         // SAFETY: the channel provides room for the plea.
         let fill = |out: *mut u8| unsafe { out.cast::<Plea>().write_unaligned(plea) };
-        self.send_with(link, PLEA, size_of::<Plea>(), fill).is_ok()
+        self.send_with(link, PLEA, size_of::<Plea>(), fill)
+            .ok()
+            .map(|()| plea)
+    }
+
+    /// A put or a get, with the peer's help if it is long.
+    ///
+    /// # Safety
+    /// As for [`RemoteMemory`].
+    unsafe fn transfer(
+        &mut self,
+        link: Link,
+        direction: Direction,
+        local: Span,
+        remote: usize,
+    ) -> Started {
+        let pair = &self.pairs[link.0 as usize];
+        if std::ptr::eq(pair.card, self.card) {
+            // SAFETY: the caller's promise; both ranges are this process's own.
+            unsafe { direction.copy(local.address as _, remote as _, local.len) };
+            return Started::Done;
+        }
+        let (peer, claims) = (pair.process, pair.channel.own_claims());
+        let worth_asking = !self.crowded && local.len >= MIN_ASSISTED;
+        let plea = worth_asking
+            .then(|| self.plead(link, direction, local, remote, 0))
+            .flatten();
+        // SAFETY: the caller's promise.
+        let mut copy = |range: Range<usize>| unsafe {
+            self.copy(
+                peer,
+                direction,
+                &part(local.address, &range),
+                &part(remote, &range),
+            )
+        };
+        started(match plea {
+            Some(plea) => claims.lead(&plea, copy),
+            None => copy(0..local.len),
+        })
     }
 
     /// Consumes the plea being delivered, and helps if its copy is still going on.
@@ -65,10 +124,14 @@ impl Shm {
         self.release();
         let pair = &self.pairs[self.delivering.0 as usize];
         let (peer, claims) = (pair.process, pair.channel.peer_claims());
+        let direction = match plea.direction {
+            Direction::Read => Direction::Write,
+            Direction::Write => Direction::Read,
+        };
         claims.help(&plea, |range| {
-            let (local, remote) = (part(plea.source, &range), part(plea.destination, &range));
-            // SAFETY: the peer asked for this write, and waits for every claimed chunk.
-            unsafe { self.copy(peer, Direction::Write, &local, &remote) }
+            let (local, remote) = (part(plea.in_owner, &range), part(plea.in_asker, &range));
+            // SAFETY: the peer asked for this copy, and waits for every claimed chunk.
+            unsafe { self.copy(peer, direction, &local, &remote) }
         });
     }
 }
@@ -82,38 +145,13 @@ impl RemoteMemory for Shm {
     fn deregister(&mut self, _registration: Remote) {}
 
     unsafe fn get(&mut self, link: Link, from: Remote, to: Span, _token: Token) -> Started {
-        let pair = &mut self.pairs[link.0 as usize];
-        if std::ptr::eq(pair.card, self.card) {
-            // SAFETY: the trait's conditions; both ranges are this process's own.
-            unsafe { std::ptr::copy(from.address as *const u8, to.address as *mut u8, to.len) };
-            return Started::Done;
-        }
-        pair.last_ticket = pair.last_ticket.wrapping_add(1);
-        let (peer, claims) = (pair.process, pair.channel.own_claims());
-        let plea = Plea {
-            source: from.address as usize,
-            destination: to.address,
-            len: to.len,
-            ticket: pair.last_ticket,
-        };
-        let assisted = !self.crowded && to.len >= MIN_ASSISTED && self.plead(link, plea);
-        let mut read = |range: Range<usize>| {
-            let (local, remote) = (part(plea.destination, &range), part(plea.source, &range));
-            // SAFETY: the trait's conditions.
-            unsafe { self.copy(peer, Direction::Read, &local, &remote) }
-        };
-        started(if assisted {
-            claims.lead(&plea, read)
-        } else {
-            read(0..to.len)
-        })
+        // SAFETY: the trait's conditions.
+        unsafe { self.transfer(link, Direction::Read, to, from.address as usize) }
     }
 
     unsafe fn put(&mut self, link: Link, from: Span, to: Remote, _token: Token) -> Started {
-        let peer = self.pairs[link.0 as usize].process;
-        let remote = part(to.address as usize, &(0..from.len));
         // SAFETY: the trait's conditions.
-        started(unsafe { self.copy(peer, Direction::Write, &[from], &remote) })
+        unsafe { self.transfer(link, Direction::Write, from, to.address as usize) }
     }
 
     /// The kernel offers no atomic on private memory. On a shared region the CPU's own serve.
@@ -125,6 +163,38 @@ impl RemoteMemory for Shm {
 impl SharedMemory for Shm {
     fn allocate(&mut self, len: usize) -> io::Result<SharedRegion> {
         self.arena.allocate(len)
+    }
+
+    fn keep_from_children(&mut self, region: SharedRegion) -> SharedRegion {
+        self.arena.keep_from_children(region)
+    }
+
+    unsafe fn copy_mapped(
+        &mut self,
+        peer: Process,
+        direction: Direction,
+        local: Span,
+        shared: Mapped,
+    ) {
+        let copy = |range: Range<usize>| {
+            let here = (local.address + range.start) as *mut u8;
+            // SAFETY: the method's conditions.
+            unsafe { direction.copy(here, shared.view.add(range.start), range.len()) };
+            true
+        };
+        if local.len >= MIN_ASSISTED_MAPPED
+            && self.is_polling(peer)
+            && let Ok(link) = self.connect(peer)
+            && let head_start = (MAPPED_HEAD_START + local.len / 5).next_multiple_of(64)
+            && let Some(plea) = self.plead(link, direction, local, shared.in_owner, head_start)
+        {
+            self.pairs[link.0 as usize]
+                .channel
+                .own_claims()
+                .lead(&plea, copy);
+        } else {
+            copy(0..local.len);
+        }
     }
 
     fn map(&mut self, name: RegionName) -> io::Result<SharedRegion> {

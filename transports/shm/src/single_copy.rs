@@ -4,18 +4,12 @@ use std::io;
 use std::mem::offset_of;
 use std::sync::atomic::Ordering;
 
-use weft_transport::Span;
+use weft_transport::{Direction, Span};
 
 use crate::directory::Identity;
 
 /// The most spans that one call takes (`UIO_MAXIOV`).
 const MAX_SPANS: usize = 1024;
-
-#[derive(Clone, Copy)]
-pub enum Direction {
-    Read,
-    Write,
-}
 
 /// What is known about access to one peer.
 #[derive(Clone, Copy, Default)]
