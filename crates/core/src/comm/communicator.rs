@@ -12,7 +12,8 @@ use crate::{Context, Engine, Process, Result, error};
 /// An intra- or intercommunicator. It always lives in an `Rc`.
 pub struct Comm {
     engine: Rc<Engine>,
-    context: Context,
+    /// Changes only while a nonblocking duplicate is being made.
+    context: Cell<Context>,
     peers: Group,
     rank: u32,
     /// Of an intercommunicator: an intracommunicator over its local group.
@@ -44,7 +45,7 @@ impl Comm {
     pub(super) fn intra(engine: &Rc<Engine>, context: Context, group: Group, rank: u32) -> Self {
         Self {
             engine: engine.clone(),
-            context,
+            context: Cell::new(context),
             peers: group,
             rank,
             local: None,
@@ -58,7 +59,7 @@ impl Comm {
     /// Turns an intracommunicator that is still being built into the local side of one with `remote`.
     pub(super) fn facing(mut self, remote: Group) -> Self {
         let group = std::mem::replace(&mut self.peers, remote);
-        let context = context::setup_plane(self.context);
+        let context = context::setup_plane(self.context());
         self.local = Some(Rc::new(Self::intra(
             &self.engine,
             context,
@@ -66,6 +67,13 @@ impl Comm {
             self.rank,
         )));
         self
+    }
+
+    pub(super) fn set_id(&self, id: ContextId) {
+        self.context.set(id.context());
+        if let Some(local) = &self.local {
+            local.context.set(context::setup_plane(id.context()));
+        }
     }
 
     #[inline]
@@ -76,13 +84,13 @@ impl Comm {
     /// The context of the user's point-to-point messages.
     #[inline]
     pub fn context(&self) -> Context {
-        self.context
+        self.context.get()
     }
 
     /// The context of the messages that collectives exchange.
     #[inline]
     pub fn collective_context(&self) -> Context {
-        context::collective_plane(self.context)
+        context::collective_plane(self.context())
     }
 
     /// This process's rank in the local group.

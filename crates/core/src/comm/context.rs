@@ -23,14 +23,16 @@ const FIRST_BATCH: u16 = 4;
 const LARGEST_BATCH: u16 = 4096;
 
 /// The same number on all members of a communicator, and on no other communicator of any of them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, bytemuck::Pod, bytemuck::Zeroable)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(transparent)]
 pub(super) struct ContextId(u64);
 
 impl ContextId {
     pub const WORLD: Self = Self(0);
     pub const SELF: Self = Self(1);
-    const PREDEFINED: u64 = 2;
+    /// Stands in for an id that is not known yet.
+    pub const PENDING: Self = Self(2);
+    const PREDEFINED: u64 = 3;
 
     pub fn context(self) -> Context {
         Context(self.0 << PLANE_BITS)

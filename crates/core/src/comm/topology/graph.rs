@@ -12,14 +12,7 @@ pub struct Graph {
 
 impl Graph {
     /// Checks `index`, the running totals of the nodes' degrees, and returns the number of edges.
-    pub fn count_edges(index: &[i32], available: u32) -> Result<usize> {
-        if index.len() > available as usize {
-            let nodes = index.len();
-            return Err(error!(
-                Arg,
-                "nnodes = {nodes} is more than the {available} ranks of comm"
-            ));
-        }
+    pub fn count_edges(index: &[i32]) -> Result<usize> {
         let mut total = 0;
         for (node, &end) in index.iter().enumerate() {
             if end < total {

@@ -1,11 +1,13 @@
 //! Virtual topologies (MPI 5.0, chapter 8). Ranks are never reordered, which the standard allows.
 
 mod cartesian;
+mod create;
 mod dims;
 mod graph;
 mod neighbors;
 
 pub use cartesian::{Cartesian, Dimension};
+pub use create::Arrow;
 pub use dims::balance_dims;
 pub use graph::{DistGraph, Edge, Graph};
 pub use neighbors::Neighbors;
