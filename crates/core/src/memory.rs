@@ -7,7 +7,10 @@ use crate::{Engine, Process, RegionName, Result, SharedRegion, Span, Transfer, e
 
 impl Engine {
     #[inline]
-    fn with_shared_memory<T>(&self, act: impl FnOnce(&mut dyn SharedMemory) -> T) -> Option<T> {
+    pub(crate) fn with_shared_memory<T>(
+        &self,
+        act: impl FnOnce(&mut dyn SharedMemory) -> T,
+    ) -> Option<T> {
         self.exchange.borrow_mut().routes.shared_memory().map(act)
     }
 

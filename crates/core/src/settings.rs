@@ -50,6 +50,8 @@ settings! {
     /// How much memory a rank gives to messages that arrive before their receive. Beyond it,
     /// payloads stay with their senders.
     unexpected_limit: Bytes = "WEFT_UNEXPECTED_LIMIT", "24M";
+    /// One-sided operations and locks go by messages, as between nodes, on all but shared windows.
+    rma_emulation: bool = "WEFT_RMA_EMULATION", "0";
     /// The widest vector instructions to use, if the CPU has them: avx512, avx2 or portable.
     simd: SimdLevel = "WEFT_SIMD", "avx512";
     /// Forces algorithms for collectives wherever they can run, as in allreduce=ring,bcast=binomial.

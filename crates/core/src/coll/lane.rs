@@ -161,7 +161,7 @@ impl Comm {
             .block_on(self.collectives.serve(self, ticket, channel, body))
     }
 
-    /// A barrier for the end of the job, which sets nothing up.
+    /// A barrier for the end of the job or of a window, which sets nothing up.
     pub(crate) async fn last_barrier(&self) -> Result<()> {
         Peers::new(self.channel(FINALIZE_TAG, true), self.group(), self.rank())
             .dissemination_barrier()

@@ -1,0 +1,234 @@
+//! The target's side of the emulation. It trusts nothing in a message to stay inside the window.
+
+use std::cell::RefCell;
+use std::rc::{Rc, Weak};
+
+use weft_datatype::Buffer;
+use weft_transport::Header;
+
+use super::wire::{Command, Kind, Signal, Verb};
+use crate::rma::update::Piece;
+use crate::rma::window::{Target, Window};
+use crate::{Engine, Process, error};
+
+/// The target buffer that an origin described last, which its next commands refer to.
+#[derive(Default)]
+pub struct Described {
+    /// The parts that have arrived of the next description.
+    encoded: RefCell<Vec<u8>>,
+    /// In this rank's address space. `None` if it does not lie in the window.
+    pub data: RefCell<Option<Buffer>>,
+}
+
+/// Handles an active message.
+pub fn receive(engine: &Engine, from: Process, header: Header, payload: &[u8]) {
+    // A window is freed without waiting for its last unlocks and replies.
+    let Some(window) = engine
+        .rma
+        .windows
+        .borrow()
+        .get(&header.key)
+        .and_then(Weak::upgrade)
+    else {
+        return;
+    };
+    let Some(Ok(peer)) = window.group().rank_of(from).map(|rank| window.target(rank)) else {
+        return;
+    };
+    if Kind::from_tag(header.tag)
+        .and_then(|kind| window.handle(peer, kind, payload))
+        .is_none()
+    {
+        window.mark_busy(peer);
+        peer.link.fail(error!(
+            Intern,
+            "rank {} sent a malformed one-sided message", peer.rank
+        ));
+    }
+}
+
+impl Window {
+    /// `None` if the message is malformed. A peer that cannot be answered has failed, which the
+    /// engine reports.
+    #[inline]
+    fn handle(self: &Rc<Self>, peer: &Target, kind: Kind, payload: &[u8]) -> Option<()> {
+        match kind {
+            Kind::Batch { reply_len } => self.answer(peer, payload, reply_len as usize)?,
+            Kind::Reply => {
+                let (&refused, fetched) = payload.split_last()?;
+                self.accept_reply(peer, fetched, refused != 0)?;
+            }
+            Kind::Key => peer.accept_key(payload)?,
+            Kind::Signal(Signal::WantKey) => self.lend_key(peer).ok()?,
+            Kind::Signal(Signal::Lock(claim)) => self.grant_in_turn(peer.rank, claim),
+            Kind::Signal(signal) => {
+                let ran = self.run_all(
+                    peer,
+                    payload,
+                    Reply {
+                        next: std::ptr::dangling_mut(),
+                        room: 0,
+                    },
+                );
+                self.note(peer, signal);
+                ran.then_some(())?;
+            }
+        }
+        Some(())
+    }
+
+    /// Acts on a signal that needs no answer.
+    pub(super) fn note(&self, peer: &Target, signal: Signal) {
+        match signal {
+            Signal::Posted => peer.posts.update(|posts| posts + 1),
+            Signal::Completed => self.note_completed_origin(),
+            Signal::Granted(claim) => peer.grants.update(|grants| grants | claim.bit()),
+            Signal::Unlock(claim) => self.release_on_node(self.node.slot, claim),
+            Signal::Lock(_) | Signal::WantKey => {}
+        }
+    }
+
+    #[inline]
+    fn answer(&self, origin: &Target, commands: &[u8], reply_len: usize) -> Option<()> {
+        if reply_len > 0 && reply_len >= self.engine().max_active_len(origin.process).ok()? {
+            return None;
+        }
+        let fill = |out: *mut u8| {
+            let ran = self.run_all(
+                origin,
+                commands,
+                Reply {
+                    next: out,
+                    room: reply_len,
+                },
+            );
+            // SAFETY: the reply has one byte after what is fetched.
+            unsafe { out.add(reply_len).write(u8::from(!ran)) };
+        };
+        self.send(origin, Kind::Reply, reply_len + 1, fill).ok()
+    }
+
+    /// Runs the commands and fills all of `reply`. False if any was refused.
+    #[inline]
+    fn run_all(&self, origin: &Target, mut commands: &[u8], mut reply: Reply) -> bool {
+        let mut all_ran = true;
+        while let Some((command, verb, payload)) = next_command(&mut commands) {
+            let len = command.len as usize;
+            let Some(fetched) = reply.take(verb.reply_len(len)) else {
+                all_ran = false;
+                break;
+            };
+            if self
+                .run(origin, &command, &verb, payload, fetched)
+                .is_none()
+            {
+                all_ran = false;
+                Reply {
+                    next: fetched,
+                    room: verb.reply_len(len),
+                }
+                .clear();
+            }
+        }
+        reply.clear();
+        all_ran && commands.is_empty()
+    }
+
+    /// `None` if the command reaches outside the window, and so does nothing.
+    #[inline]
+    fn run(
+        &self,
+        origin: &Target,
+        command: &Command,
+        verb: &Verb,
+        payload: &[u8],
+        fetched: *mut u8,
+    ) -> Option<()> {
+        let (position, len) = (command.position as usize, command.len as usize);
+        if let Verb::Describe = verb {
+            self.learn_description(origin, payload, position);
+            return Some(());
+        }
+        let (described, plain);
+        let (data, offset) = if command.described != 0 {
+            described = origin.described.data.borrow();
+            (
+                described
+                    .as_ref()
+                    .filter(|data| position.saturating_add(len) <= data.len())?,
+                position,
+            )
+        } else {
+            plain = self.resolve(Buffer::bytes(position as *const u8, len))?;
+            (&plain, 0)
+        };
+        // SAFETY: the range lies in the window, and the payload and the reply have the verb's lengths.
+        unsafe {
+            match verb {
+                Verb::Describe => {}
+                Verb::Put => data.unpack(offset, payload.as_ptr(), len),
+                Verb::Get => data.pack(offset, fetched, len),
+                Verb::Update { update, fetch } => {
+                    let result = fetch.then_some(fetched);
+                    let piece = Piece {
+                        target: data,
+                        offset,
+                        len,
+                        operands: payload.as_ptr(),
+                        result,
+                    };
+                    update.apply(piece, self.rivals(self.own_contended_slot));
+                }
+            }
+        }
+        Some(())
+    }
+
+    fn learn_description(&self, origin: &Target, part: &[u8], total_len: usize) {
+        let mut encoded = origin.described.encoded.borrow_mut();
+        encoded.extend_from_slice(part);
+        if encoded.len() >= total_len {
+            let data = Buffer::decode(&encoded)
+                .ok()
+                .and_then(|data| self.resolve(data));
+            origin.described.data.replace(data);
+            encoded.clear();
+        }
+    }
+}
+
+/// Takes one well-formed command and its payload off the front.
+#[inline]
+fn next_command<'a>(commands: &mut &'a [u8]) -> Option<(Command, Verb, &'a [u8])> {
+    let (head, rest) = commands.split_first_chunk::<{ Command::SIZE }>()?;
+    let command: Command = bytemuck::pod_read_unaligned(head);
+    let verb = command.verb()?;
+    let (payload, rest) = rest.split_at_checked(verb.payload_len(command.len as usize))?;
+    *commands = rest;
+    Some((command, verb, payload))
+}
+
+/// The part of an outgoing reply that is still to be written.
+struct Reply {
+    next: *mut u8,
+    room: usize,
+}
+
+impl Reply {
+    #[inline]
+    fn take(&mut self, len: usize) -> Option<*mut u8> {
+        self.room = self.room.checked_sub(len)?;
+        let taken = self.next;
+        self.next = taken.wrapping_add(len);
+        Some(taken)
+    }
+
+    /// What no command fetched must not carry old contents of the transport's buffer.
+    #[inline]
+    fn clear(self) {
+        if self.room > 0 {
+            // SAFETY: the message has `room` bytes left.
+            unsafe { self.next.write_bytes(0, self.room) };
+        }
+    }
+}

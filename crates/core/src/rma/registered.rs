@@ -1,0 +1,177 @@
+//! Contiguous puts and gets by the transport itself, which need nothing from the target's CPU.
+//!
+//! A rank of the same node reads the key to the target's memory from its card. Any other asks for
+//! it on first use, so no rank keeps a key for every other, and uses messages until it has come.
+
+use std::rc::Rc;
+
+use weft_transport::Remote;
+
+use super::emulation::{Kind, Operation, Signal, Verb};
+use super::operations::Issued;
+use super::window::{Flavor, Target, Window};
+use crate::{Engine, Process, Result, Span};
+
+/// On a node, a system call costs as much as a polling target takes to serve this many bytes.
+const MIN_WORTH_A_CALL: usize = 4 << 10;
+
+/// What this rank knows of the registration of a target's memory.
+#[derive(Clone, Copy)]
+pub(super) enum Key {
+    Unknown,
+    /// There is none, or it has not come yet.
+    Absent,
+    Known(Remote),
+}
+
+/// A window's memory, open to the peers that one transport reaches.
+pub(super) struct Registration {
+    engine: Rc<Engine>,
+    /// One of those peers.
+    peer: Process,
+    pub remote: Remote,
+}
+
+impl Registration {
+    pub fn new(engine: &Rc<Engine>, peer: Process, base: *mut u8, size: usize) -> Option<Self> {
+        let remote = engine.with_remote_memory(peer, |memory, _| memory.register(base, size))??;
+        Some(Self {
+            engine: engine.clone(),
+            peer,
+            remote,
+        })
+    }
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        self.engine
+            .with_remote_memory(self.peer, |memory, _| memory.deregister(self.remote));
+    }
+}
+
+impl Target {
+    pub(super) fn accept_key(&self, payload: &[u8]) -> Option<()> {
+        self.key
+            .set(Key::Known(bytemuck::try_pod_read_unaligned(payload).ok()?));
+        Some(())
+    }
+}
+
+impl Window {
+    /// Starts an operation on memory that this rank has not mapped.
+    #[inline(never)]
+    pub(super) fn issue(self: &Rc<Self>, target: &Target, operation: Operation) -> Result<Issued> {
+        if operation.len == 0 {
+            return Ok(Issued::Complete);
+        }
+        let Some((local, remote)) = self.plan_transfer(target, &operation)? else {
+            return self.emulate(target, operation);
+        };
+        let (window, rank) = (self.clone(), target.rank);
+        self.mark_busy(target);
+        target.link.transfers.update(|count| count + 1);
+        self.engine().detach(async move {
+            let target = window.targets.get(rank).expect("met before the operation");
+            if let Err(error) = window.transfer(target, operation, local, remote).await {
+                target.link.fail(error);
+            }
+            target.link.transfers.update(|count| count - 1);
+        });
+        Ok(Issued::Pending)
+    }
+
+    /// Both ends of the operation, if the transport should do it.
+    #[inline]
+    fn plan_transfer(
+        &self,
+        target: &Target,
+        operation: &Operation,
+    ) -> Result<Option<(Span, Remote)>> {
+        let own_side = match operation.verb {
+            Verb::Put => &operation.source,
+            Verb::Get => &operation.result,
+            _ => return Ok(None),
+        };
+        let local = own_side.as_ref().and_then(|buffer| buffer.contiguous());
+        let (Some(local), Some(offset)) = (local, operation.data.contiguous()) else {
+            return Ok(None);
+        };
+        if target.slot.is_some()
+            && operation.len < MIN_WORTH_A_CALL
+            && self.will_answer_soon(target)
+        {
+            return Ok(None);
+        }
+        let Some(Remote { address, key }) = self.key_to(target)? else {
+            return Ok(None);
+        };
+        Ok(Some((
+            Span::new(local, operation.len),
+            Remote {
+                address: address + offset as u64,
+                key,
+            },
+        )))
+    }
+
+    /// The target of an active epoch is about to synchronise.
+    #[inline]
+    fn will_answer_soon(&self, target: &Target) -> bool {
+        !self.epoch.get().is_passive()
+            || target.link.has_commands()
+            || self.engine().is_polling(target.process)
+    }
+
+    fn key_to(&self, target: &Target) -> Result<Option<Remote>> {
+        match target.key.get() {
+            Key::Known(remote) => return Ok(Some(remote)),
+            Key::Absent => return Ok(None),
+            Key::Unknown => target.key.set(Key::Absent),
+        }
+        let engine = self.engine();
+        let usable = self.flavor != Flavor::Dynamic && !engine.settings().rma_emulation;
+        if usable
+            && engine
+                .with_remote_memory(target.process, |_, _| ())
+                .is_some()
+        {
+            self.signal(target, Signal::WantKey)?;
+        }
+        Ok(None)
+    }
+
+    /// Answers a request for the key, unless the memory cannot be registered.
+    pub(super) fn lend_key(&self, origin: &Target) -> Result<()> {
+        let own = self.own_segment();
+        let register = || Registration::new(self.engine(), origin.process, own.base, own.size);
+        let Some(Registration { remote, .. }) = origin.lent.get_or_init(register) else {
+            return Ok(());
+        };
+        // SAFETY: the message has room for the key.
+        let fill = |out: *mut u8| unsafe { out.cast::<Remote>().write_unaligned(*remote) };
+        self.send(origin, Kind::Key, size_of::<Remote>(), fill)
+    }
+
+    async fn transfer(
+        &self,
+        target: &Target,
+        operation: Operation,
+        local: Span,
+        remote: Remote,
+    ) -> Result<()> {
+        // SAFETY: the remote range passed the bounds check, and the program lends the local one.
+        let started = self
+            .engine()
+            .start_remote(target.process, |memory, link, token| unsafe {
+                match operation.verb {
+                    Verb::Put => memory.put(link, local, remote, token),
+                    _ => memory.get(link, remote, local, token),
+                }
+            });
+        match started {
+            Some(transfer) => transfer.await.map(drop),
+            None => self.emulate(target, operation).map(drop),
+        }
+    }
+}

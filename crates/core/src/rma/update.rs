@@ -1,0 +1,263 @@
+//! Accumulation into memory that this rank can address, atomic per element (MPI 5.0, 12.7.1).
+//!
+//! One aligned word is updated with a CPU atomic, and anything else by a vector kernel. A turnstile
+//! for each target keeps the two apart: atomics run side by side, and a kernel runs alone.
+
+use std::ptr;
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering};
+
+use weft_datatype::{Basic, Buffer, Builtin, Reducer};
+
+use super::node::{Node, SlotSet};
+use crate::{Result, error};
+
+/// The size of the largest predefined type.
+pub(super) const MAX_ELEMENT: usize = 32;
+
+/// What to do to each element.
+#[derive(Clone)]
+pub struct Update {
+    pub(super) basic: Basic,
+    pub(super) op: Builtin,
+    /// Replace only an element that equals a second operand, which follows the first.
+    pub(super) conditional: bool,
+    element: u8,
+    reducer: Reducer,
+}
+
+impl Update {
+    #[inline]
+    pub fn new(op: Builtin, basic: Basic) -> Result<Self> {
+        let reducer = op.bind_packed(basic)?;
+        let element = reducer.datatype().size() as u8;
+        Ok(Self {
+            basic,
+            op,
+            conditional: false,
+            element,
+            reducer,
+        })
+    }
+
+    #[inline]
+    pub fn compare_and_swap(basic: Basic) -> Result<Self> {
+        if !basic.is_comparable() {
+            return Err(error!(
+                Type,
+                "{} is not an integer, logical or byte type",
+                basic.name()
+            ));
+        }
+        Ok(Self {
+            conditional: true,
+            ..Self::new(Builtin::Replace, basic)?
+        })
+    }
+
+    /// The size of one element.
+    #[inline]
+    pub(super) fn element(&self) -> usize {
+        self.element.into()
+    }
+
+    /// The bytes of operands that `len` bytes of the target take.
+    #[inline]
+    pub(super) fn operand_len(&self, len: usize) -> usize {
+        match self.op {
+            Builtin::NoOp => 0,
+            _ => len << u32::from(self.conditional),
+        }
+    }
+}
+
+/// A run of whole elements to update, with operands and results in packed form.
+#[derive(Clone, Copy)]
+pub(super) struct Piece<'a> {
+    pub target: &'a Buffer,
+    /// Into the packed bytes of `target`.
+    pub offset: usize,
+    pub len: usize,
+    pub operands: *const u8,
+    /// Receives the old values.
+    pub result: Option<*mut u8>,
+}
+
+impl Update {
+    /// Applies the update. `rivals` is the node and the target's slot, if others map the memory.
+    ///
+    /// # Safety
+    /// The piece lies in writable memory, and its operands and result have the right lengths.
+    #[inline]
+    pub(super) unsafe fn apply(&self, piece: Piece, rivals: Option<(&Node, u32)>) {
+        let Some((node, slot)) = rivals else {
+            // SAFETY: the caller's promise.
+            return unsafe { self.apply_alone(piece) };
+        };
+        let turnstile = &node.control(slot).turnstile;
+        match self.word_of(piece) {
+            // SAFETY: the caller's promise; every other access to the word is atomic meanwhile.
+            Some(word) => {
+                turnstile.beside_others(node, slot, || unsafe { self.apply_to_word(word, piece) })
+            }
+            // SAFETY: the caller's promise.
+            None => turnstile.alone(node, slot, || unsafe { self.apply_alone(piece) }),
+        }
+    }
+
+    /// The piece's address, if it is one element that the CPU can update atomically.
+    #[inline]
+    fn word_of(&self, piece: Piece) -> Option<*mut u8> {
+        let word = piece.target.contiguous()?.wrapping_add(piece.offset);
+        let len = piece.len;
+        (len == self.element() && matches!(len, 1 | 2 | 4 | 8) && word.addr() & (len - 1) == 0)
+            .then_some(word)
+    }
+
+    /// # Safety
+    /// As for [`Self::apply`], and nobody else updates the piece meanwhile.
+    unsafe fn apply_alone(
+        &self,
+        Piece {
+            target,
+            offset,
+            len,
+            operands,
+            result,
+        }: Piece,
+    ) {
+        // SAFETY: the caller's promise. A conditional update has one element, which fits in `old`.
+        unsafe {
+            if let Some(result) = result {
+                target.pack(offset, result, len);
+            }
+            if self.conditional {
+                let mut old = [0; MAX_ELEMENT];
+                target.pack(offset, old.as_mut_ptr(), len);
+                if old[..len] == *ptr::slice_from_raw_parts(operands.add(len), len) {
+                    target.unpack(offset, operands, len);
+                }
+            } else if self.op == Builtin::Replace {
+                target.unpack(offset, operands, len);
+            } else if self.op != Builtin::NoOp {
+                self.reducer.accumulate(operands, target, offset, len);
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for [`Self::apply`], and `word` came from [`Self::word_of`].
+    #[inline]
+    unsafe fn apply_to_word(&self, word: *mut u8, piece: Piece) {
+        // SeqCst: programs build locks from these, and count on one order for all of them.
+        const ORDER: Ordering = Ordering::SeqCst;
+        macro_rules! update {
+            ($atomic:ty, $int:ty) => {{
+                let word = <$atomic>::from_ptr(word.cast());
+                let operand = |index| piece.operands.cast::<$int>().add(index).read_unaligned();
+                let reduce = |mut value: $int| {
+                    self.reducer
+                        .apply(piece.operands, (&raw mut value).cast(), 1);
+                    Some(value)
+                };
+                let (Ok(old) | Err(old)) = match self.op {
+                    _ if self.conditional => {
+                        word.compare_exchange(operand(1), operand(0), ORDER, ORDER)
+                    }
+                    Builtin::NoOp => Ok(word.load(ORDER)),
+                    Builtin::Replace => Ok(word.swap(operand(0), ORDER)),
+                    Builtin::Sum if self.basic.is_comparable() => {
+                        Ok(word.fetch_add(operand(0), ORDER))
+                    }
+                    _ => word.fetch_update(ORDER, ORDER, reduce),
+                };
+                if let Some(result) = piece.result {
+                    result.cast::<$int>().write_unaligned(old);
+                }
+            }};
+        }
+        // SAFETY: the caller's promise; the word is aligned for its size.
+        unsafe {
+            match piece.len {
+                8 => update!(AtomicU64, u64),
+                4 => update!(AtomicU32, u32),
+                2 => update!(AtomicU16, u16),
+                _ => update!(AtomicU8, u8),
+            }
+        }
+    }
+}
+
+/// Admits any number of CPU atomics to a target's memory, or one bulk update.
+///
+/// A rank that holds a pass only announces its atomic, in a cache line of its own. A bulk update
+/// takes back all passes and waits for the announced atomics.
+#[repr(C, align(128))]
+pub(super) struct Turnstile {
+    locked: AtomicBool,
+    /// Changed only while `locked` is held.
+    passes: SlotSet,
+}
+
+impl Turnstile {
+    #[inline]
+    fn beside_others(&self, node: &Node, target: u32, atomic: impl FnOnce()) {
+        let updating = &node.control(node.slot).updating.0;
+        // SeqCst: either a bulk update sees this announcement, or this rank sees its pass gone.
+        updating.store(target + 1, Ordering::SeqCst);
+        if !self.passes.contains(node.slot) {
+            self.fetch_pass(node, target);
+        }
+        atomic();
+        // Release: the atomic happens before a bulk update that has waited for it.
+        updating.store(0, Ordering::Release);
+    }
+
+    #[cold]
+    fn fetch_pass(&self, node: &Node, target: u32) {
+        let updating = &node.control(node.slot).updating.0;
+        // Relaxed: the first store guards no access, and unlocking publishes the second.
+        updating.store(0, Ordering::Relaxed);
+        self.lock();
+        self.passes.insert(node.slot);
+        updating.store(target + 1, Ordering::Relaxed);
+        self.unlock();
+    }
+
+    fn alone(&self, node: &Node, target: u32, update: impl FnOnce()) {
+        self.lock();
+        if !self.passes.is_empty() {
+            for slot in self.passes.drain(node.members.size()) {
+                let updating = &node.control(slot).updating.0;
+                // SeqCst: pairs with both stores of `beside_others`.
+                spin_until(|| updating.load(Ordering::SeqCst) != target + 1);
+            }
+        }
+        update();
+        self.unlock();
+    }
+
+    fn lock(&self) {
+        // Acquire: pairs with `unlock`. The relaxed look only spares the cache line.
+        while self.locked.swap(true, Ordering::Acquire) {
+            spin_until(|| !self.locked.load(Ordering::Relaxed));
+        }
+    }
+
+    fn unlock(&self) {
+        self.locked.store(false, Ordering::Release);
+    }
+}
+
+/// For waits on a rank that is in the middle of an update, and needs nothing but a core to end it.
+fn spin_until(condition: impl Fn() -> bool) {
+    const SPINS_BEFORE_YIELDING: u32 = 64;
+    let mut spins = 0;
+    while !condition() {
+        if spins < SPINS_BEFORE_YIELDING {
+            spins += 1;
+            std::hint::spin_loop();
+        } else {
+            std::thread::yield_now();
+        }
+    }
+}
