@@ -16,6 +16,7 @@ pub use weft_datatype::Datatype;
 pub use crate::bodies::errhandler::Errhandler;
 pub use crate::bodies::info::Info;
 pub use crate::bodies::probe::Message;
+pub use crate::bodies::rma::window::Win;
 pub type Comm = Rc<weft_core::Comm>;
 
 pub struct Meta {
@@ -25,6 +26,8 @@ pub struct Meta {
     pub errhandler: RefCell<Option<Errhandler>>,
     /// Oldest first.
     pub attributes: RefCell<Vec<Attribute>>,
+    /// Those that the program has set.
+    pub hints: RefCell<Option<Info>>,
 }
 
 impl Meta {
@@ -34,6 +37,7 @@ impl Meta {
             name: RefCell::default(),
             errhandler: RefCell::default(),
             attributes: RefCell::default(),
+            hints: RefCell::default(),
         }
     }
 }

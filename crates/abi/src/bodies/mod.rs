@@ -2,6 +2,7 @@
 
 pub mod attribute;
 pub mod buffered;
+pub mod communicator;
 pub mod completion;
 pub mod conversion;
 pub mod environment;
@@ -9,6 +10,8 @@ pub mod errhandler;
 pub mod error_code;
 pub mod extension;
 pub mod generalized;
+pub mod group;
+pub mod hints;
 pub mod info;
 pub mod lifecycle;
 pub mod memory;
@@ -16,4 +19,6 @@ pub mod name;
 pub mod p2p;
 pub mod probe;
 pub mod request;
+pub mod rma;
 pub mod status;
+pub mod topology;
