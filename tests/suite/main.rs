@@ -1,8 +1,10 @@
 //! Weft as its users meet it. Each area is a module here, with its C programs in `tests/c`.
 
 mod abi;
+mod comm;
 mod environment;
 mod faults;
 mod p2p;
 mod prebuilt;
+mod rma;
 mod single_machine;
