@@ -42,11 +42,12 @@ mod prelude {
     pub(crate) use std::rc::Rc;
 
     pub(crate) use weft_core::{Comm, Error, ErrorClass, Group, RequestId, Result, error};
-    pub(crate) use weft_datatype::{Buffer, Datatype, Op};
+    pub(crate) use weft_datatype::{Buffer, Datatype};
 
     pub(crate) use crate::arguments::*;
     pub(crate) use crate::bodies::attribute;
     pub(crate) use crate::bodies::info::Info;
+    pub(crate) use crate::bodies::op::Op;
     pub(crate) use crate::call::{Call, Gated};
     pub(crate) use crate::constants::*;
     pub(crate) use crate::objects::{Kind, Meta};

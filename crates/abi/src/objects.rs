@@ -15,6 +15,7 @@ pub use weft_datatype::Datatype;
 
 pub use crate::bodies::errhandler::Errhandler;
 pub use crate::bodies::info::Info;
+pub use crate::bodies::op::Op;
 pub use crate::bodies::probe::Message;
 pub use crate::bodies::rma::window::Win;
 pub type Comm = Rc<weft_core::Comm>;

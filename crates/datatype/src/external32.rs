@@ -1,7 +1,8 @@
 //! The portable representation "external32" (MPI 5.0, 14.5.2): big-endian, with fixed sizes.
 
+use std::slice;
+
 use crate::basic::{Category, Scalar, Storage};
-use crate::error::ensure;
 use crate::wide_float::{LongDouble, Quad, weft_long_double_to_quad, weft_quad_to_long_double};
 use crate::{Basic, Buffer, Datatype, Result};
 
@@ -34,66 +35,57 @@ impl Datatype {
         self.measures().external_size as usize
     }
 
-    /// Converts `count` elements at `base` to the start of `out`, and returns the bytes written.
-    /// An integer that is narrower in external32 keeps its low bytes.
+    /// Converts `count` elements at `base` to external32 at `out`. An integer that is narrower
+    /// there keeps its low bytes.
     ///
     /// # Safety
-    /// The elements are readable.
-    pub unsafe fn pack_external(
-        &self,
-        base: *const u8,
-        count: usize,
-        out: &mut [u8],
-    ) -> Result<usize> {
+    /// The elements are readable, and `out` has room for `count` times [`Self::external_size`].
+    pub unsafe fn pack_external(&self, base: *const u8, count: usize, out: *mut u8) -> Result<()> {
         let buffer = Buffer::new(base, count, self)?;
         let mut native = [0; CHUNK];
-        self.for_each_stretch(count, out.len(), |stretch| {
+        self.for_each_stretch(count, |stretch| {
             let native = &mut native[..stretch.count * stretch.scalar.size()];
-            // SAFETY: the caller vouches for the buffer, of which a stretch is a part.
-            unsafe { buffer.pack(stretch.native_start, native.as_mut_ptr(), native.len()) };
-            let to = out[stretch.external_start..].chunks_exact_mut(stretch.external_width);
-            for (from, to) in native.chunks_exact_mut(stretch.scalar.size()).zip(to) {
-                export(stretch.scalar, from, to);
+            // SAFETY: the caller vouches for both sides, of which a stretch is a part.
+            unsafe {
+                buffer.pack(stretch.native_start, native.as_mut_ptr(), native.len());
+                let external = export(&stretch, native);
+                out.add(stretch.external_start)
+                    .copy_from(external.as_ptr(), external.len());
             }
-        })
+        });
+        Ok(())
     }
 
-    /// Converts the start of `from` to `count` elements at `base`, and returns the bytes read.
+    /// Converts external32 at `from` to `count` elements at `base`.
     ///
     /// # Safety
-    /// The elements are writable.
+    /// The elements are writable, and `from` has `count` times [`Self::external_size`] bytes.
     pub unsafe fn unpack_external(
         &self,
         base: *mut u8,
         count: usize,
-        from: &[u8],
-    ) -> Result<usize> {
+        from: *const u8,
+    ) -> Result<()> {
         let buffer = Buffer::new(base, count, self)?;
         let mut native = [0; CHUNK];
-        self.for_each_stretch(count, from.len(), |stretch| {
+        self.for_each_stretch(count, |stretch| {
             let native = &mut native[..stretch.count * stretch.scalar.size()];
-            let from = from[stretch.external_start..].chunks_exact(stretch.external_width);
-            for (to, from) in native.chunks_exact_mut(stretch.scalar.size()).zip(from) {
-                import(stretch.scalar, from, to);
+            let external_len = stretch.count * stretch.external_width;
+            // SAFETY: the caller vouches for both sides, of which a stretch is a part.
+            unsafe {
+                import(
+                    &stretch,
+                    slice::from_raw_parts(from.add(stretch.external_start), external_len),
+                    native,
+                );
+                buffer.unpack(stretch.native_start, native.as_ptr(), native.len());
             }
-            // SAFETY: the caller vouches for the buffer, of which a stretch is a part.
-            unsafe { buffer.unpack(stretch.native_start, native.as_ptr(), native.len()) };
-        })
+        });
+        Ok(())
     }
 
-    /// Cuts `count` elements into stretches of at most a chunk, if they fit in `room` bytes.
-    fn for_each_stretch(
-        &self,
-        count: usize,
-        room: usize,
-        mut visit: impl FnMut(Stretch),
-    ) -> Result<usize> {
-        let total = count * self.external_size();
-        ensure!(
-            total <= room,
-            Truncate,
-            "the data takes {total} bytes in external32, but the buffer has {room} left"
-        );
+    /// Cuts `count` elements into stretches of at most a chunk.
+    fn for_each_stretch(&self, count: usize, mut visit: impl FnMut(Stretch)) {
         let (mut native_start, mut external_start) = (0, 0);
         self.for_each_basic(count, &mut |basic, elements| {
             let Storage::Scalars(category, scalar) = basic.storage() else {
@@ -116,31 +108,61 @@ impl Datatype {
                 left -= count;
             }
         });
-        Ok(total)
     }
 }
 
-fn export(scalar: Scalar, native: &mut [u8], external: &mut [u8]) {
-    if let (Scalar::LongDouble, Some(bytes)) = (scalar, native.first_chunk_mut()) {
-        *bytes = weft_long_double_to_quad(LongDouble(*bytes)).0;
+/// Converts `bytes` in place, and returns the part that holds the result.
+fn export<'a>(stretch: &Stretch, bytes: &'a mut [u8]) -> &'a [u8] {
+    let (width, narrow) = (stretch.scalar.size(), stretch.external_width);
+    if stretch.scalar == Scalar::LongDouble {
+        for value in bytes.as_chunks_mut().0 {
+            *value = weft_long_double_to_quad(LongDouble(*value)).0;
+        }
     }
-    swap_unless_big_endian(native);
-    external.copy_from_slice(&native[native.len() - external.len()..]);
+    swap_unless_big_endian(bytes, width);
+    if narrow < width {
+        for i in 0..stretch.count {
+            bytes.copy_within((i + 1) * width - narrow..(i + 1) * width, i * narrow);
+        }
+    }
+    &bytes[..stretch.count * narrow]
 }
 
-fn import(scalar: Scalar, external: &[u8], native: &mut [u8]) {
-    let (extension, low) = native.split_at_mut(scalar.size() - external.len());
-    let negative = scalar == Scalar::I64 && external[0] >= 0x80;
-    extension.fill(if negative { 0xff } else { 0 });
-    low.copy_from_slice(external);
-    swap_unless_big_endian(native);
-    if let (Scalar::LongDouble, Some(bytes)) = (scalar, native.first_chunk_mut()) {
-        *bytes = weft_quad_to_long_double(Quad(*bytes)).0;
+fn import(stretch: &Stretch, external: &[u8], native: &mut [u8]) {
+    let (width, narrow) = (stretch.scalar.size(), stretch.external_width);
+    if narrow == width {
+        native.copy_from_slice(external);
+    } else {
+        for (to, from) in native
+            .chunks_exact_mut(width)
+            .zip(external.chunks_exact(narrow))
+        {
+            let negative = stretch.scalar == Scalar::I64 && from[0] >= 0x80;
+            to.fill(if negative { 0xff } else { 0 });
+            to[width - narrow..].copy_from_slice(from);
+        }
+    }
+    swap_unless_big_endian(native, width);
+    if stretch.scalar == Scalar::LongDouble {
+        for value in native.as_chunks_mut().0 {
+            *value = weft_quad_to_long_double(Quad(*value)).0;
+        }
     }
 }
 
-fn swap_unless_big_endian(bytes: &mut [u8]) {
-    if cfg!(target_endian = "little") {
-        bytes.reverse();
+fn swap_unless_big_endian(bytes: &mut [u8], width: usize) {
+    fn each<const N: usize>(bytes: &mut [u8], swap: impl Fn([u8; N]) -> [u8; N]) {
+        bytes
+            .as_chunks_mut()
+            .0
+            .iter_mut()
+            .for_each(|value| *value = swap(*value));
+    }
+    match width {
+        2 => each(bytes, |value| u16::from_ne_bytes(value).to_be_bytes()),
+        4 => each(bytes, |value| u32::from_ne_bytes(value).to_be_bytes()),
+        8 => each(bytes, |value| u64::from_ne_bytes(value).to_be_bytes()),
+        16 => each(bytes, |value| u128::from_ne_bytes(value).to_be_bytes()),
+        _ => {}
     }
 }

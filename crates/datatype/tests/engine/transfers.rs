@@ -271,21 +271,19 @@ fn external32_survives_a_round_trip() {
         let (mut first, mut second) = (vec![0; size], vec![1; size]);
         // Bytes below 0x40 make no NaN. The first conversion may still round or narrow a value.
         first.fill_with(|| case.rng.u8(1..0x40));
-        // SAFETY: the elements lie in `memory`.
+        // SAFETY: the elements lie in `memory`, and both vectors have their external size.
         unsafe {
-            assert_eq!(
-                datatype.unpack_external(case.base, count, &first).unwrap(),
-                size
-            );
+            datatype
+                .unpack_external(case.base, count, first.as_ptr())
+                .unwrap();
             let native = case.packed(0..case.places.len());
-            assert_eq!(
-                datatype
-                    .pack_external(case.base, count, &mut second)
-                    .unwrap(),
-                size
-            );
+            datatype
+                .pack_external(case.base, count, second.as_mut_ptr())
+                .unwrap();
             case.memory.fill(0xee);
-            datatype.unpack_external(case.base, count, &second).unwrap();
+            datatype
+                .unpack_external(case.base, count, second.as_ptr())
+                .unwrap();
             assert!(case.packed(0..case.places.len()) == native, "{datatype:?}");
         }
     }
