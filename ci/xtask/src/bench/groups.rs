@@ -33,5 +33,6 @@ pub const GROUPS: &[Group] = &[
     Group { name: "collective", source: "collective", ranks: 2, cpus: None, timed: Timed::Rows, target: 2.0 },
     Group { name: "crowded", source: "crowded", ranks: 8, cpus: Some(2), timed: Timed::Rows, target: 2.5 },
     Group { name: "rma", source: "rma", ranks: 2, cpus: None, timed: Timed::Rows, target: 2.0 },
+    Group { name: "datatype", source: "datatype", ranks: 2, cpus: None, timed: Timed::Rows, target: 3.0 },
     Group { name: "launch", source: "launch", ranks: 8, cpus: Some(2), timed: Timed::WholeJob, target: 10.0 },
 ];
