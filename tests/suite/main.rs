@@ -2,6 +2,7 @@
 
 mod abi;
 mod comm;
+mod datatype;
 mod environment;
 mod faults;
 mod p2p;
