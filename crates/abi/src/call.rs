@@ -27,6 +27,12 @@ impl<T> Gated<T> {
     pub fn get<'c>(&'static self, _: &'c Call) -> &'c T {
         &self.0
     }
+
+    /// `stay` is in [`GATE`].
+    #[inline(always)]
+    pub fn during<'c>(&'static self, _stay: &'c Entered<'static>) -> &'c T {
+        &self.0
+    }
 }
 
 type FindMeta = fn(&Call, usize) -> Option<Rc<Meta>>;

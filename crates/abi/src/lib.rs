@@ -9,6 +9,7 @@ mod bodies;
 mod call;
 mod classes;
 mod constants;
+pub mod express;
 mod objects;
 mod raise;
 pub mod sentinels;

@@ -82,6 +82,24 @@ impl<T> Table<T> {
 
     /// `None` if the table is full. Tables that start from different generations refuse each
     /// other's handles, which C cannot tell apart in the MPICH ABI.
+    /// An object, without counting a reference to it.
+    ///
+    /// # Safety
+    /// The table is not changed while the result lives.
+    #[inline(always)]
+    pub unsafe fn peek(&self, handle: usize) -> Option<&T> {
+        let object = match self.predefined(handle) {
+            Some(object) => object,
+            None => {
+                // SAFETY: the caller's promise.
+                let slots = unsafe { self.slots.try_borrow_unguarded() }.ok()?;
+                let object = slots.get(handle & INDEX_MASK)?.as_deref();
+                object.filter(|object| object.handle == handle)?
+            }
+        };
+        Some(&object.value)
+    }
+
     pub fn insert(&self, value: T, first_generation: u8) -> Option<Rc<Object<T>>> {
         let (mut slots, mut free) = (self.slots.borrow_mut(), self.free.borrow_mut());
         let handle = if free.len() > QUARANTINE || slots.len() == CAPACITY {

@@ -9,7 +9,7 @@ use weft_transport::Header;
 use crate::p2p::Exchange;
 use crate::progress::{Helper, Tasks};
 use crate::routes::Routes;
-use crate::{Gate, Process, Result, Settings, coll, comm};
+use crate::{Gate, Process, Result, SendBuffer, Settings, coll, comm};
 
 /// Messages match only within one context.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -47,6 +47,7 @@ pub struct Engine {
     pub(crate) context_mint: comm::ContextMint,
     pub(crate) collectives: coll::Resources,
     pub(crate) rma: crate::rma::Registry,
+    pub send_buffer: SendBuffer,
     me: Process,
     world_size: u32,
     settings: Settings,
@@ -77,6 +78,7 @@ impl Engine {
             context_mint: comm::ContextMint::default(),
             collectives: coll::Resources::new(&parts.settings)?,
             rma: Default::default(),
+            send_buffer: SendBuffer::default(),
             me: parts.me,
             world_size: parts.world_size,
             settings: parts.settings,

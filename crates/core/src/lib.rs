@@ -21,7 +21,9 @@ pub mod sim;
 pub use comm::*;
 pub use engine::{Context, Engine};
 pub use error::{Error, ErrorClass, Result};
-pub use p2p::{AttachedBuffer, MatchedMessage, Mode, Peer, SendReceive, TAG_UPPER_BOUND};
+pub use p2p::{
+    AttachedBuffer, MatchedMessage, Mode, Peer, SendBuffer, SendReceive, TAG_UPPER_BOUND,
+};
 pub use progress::{Entered, Gate, HelperHold};
 pub use request::{Completion, RequestId, RequestState, Status, Transfer};
 pub use rma::{FenceAssertions, Flavor, Flush, Issued, LockKind, Place, Segment, Update, Window};

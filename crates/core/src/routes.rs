@@ -68,13 +68,16 @@ impl Routes {
         route: Route,
         header: Header,
         len: usize,
-        mut fill: impl FnMut(*mut u8),
+        fill: impl FnMut(*mut u8),
     ) -> Result<(), TryAgain> {
         match (route.carrier, &mut self.shm) {
             (Carrier::Shm, Some(shm)) => shm.send_with(route.link, header, len, fill),
-            (carrier, _) => self
-                .transport(carrier)
-                .send(route.link, header, len, &mut fill),
+            // Copies, so that only this branch keeps them in memory.
+            (carrier, _) => {
+                let (header, mut fill) = (Header { ..header }, fill);
+                self.transport(carrier)
+                    .send(route.link, header, len, &mut fill)
+            }
         }
     }
 

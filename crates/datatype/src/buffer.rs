@@ -31,21 +31,51 @@ unsafe impl Send for Buffer {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for Buffer {}
 
+/// Copies one run. The shortest are not worth a call, which would also spill the caller's registers.
+///
+/// # Safety
+/// As for [`std::ptr::copy_nonoverlapping`].
+#[inline(always)]
+unsafe fn copy_run(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: each arm copies the first and the last `width` bytes, with `width <= len`.
+    let ends = |width: usize| unsafe {
+        to.copy_from_nonoverlapping(from, width);
+        to.add(len - width)
+            .copy_from_nonoverlapping(from.add(len - width), width);
+    };
+    match len {
+        8..=16 => ends(8),
+        0 => {}
+        4..8 => ends(4),
+        // SAFETY: the caller's promise.
+        _ => unsafe { to.copy_from_nonoverlapping(from, len) },
+    }
+}
+
 impl Buffer {
     /// Fails if the type is not committed or the length overflows. `base` may be null (`MPI_BOTTOM`).
     #[inline(always)]
     pub fn new(base: *const u8, count: usize, datatype: &Datatype) -> Result<Self> {
-        let dense = match &datatype.0 {
+        match Self::dense(base, count, datatype) {
+            Some(dense) => Ok(dense),
+            None => Self::with_layout(base, count, datatype),
+        }
+    }
+
+    /// [`new`](Self::new), if it succeeds and the type leaves no gap between elements.
+    #[inline(always)]
+    pub fn dense(base: *const u8, count: usize, datatype: &Datatype) -> Option<Self> {
+        let (offset, size) = match &datatype.0 {
             Repr::Basic(basic) => basic.dense_size().map(|size| (0, size)),
             Repr::Derived(derived) if derived.is_dense() => {
                 Some((datatype.true_lb(), datatype.size()))
             }
             Repr::Derived(_) => None,
-        };
-        match dense.and_then(|(offset, size)| Some((offset, packed_len(count, size)?))) {
-            Some((offset, len)) => Ok(Self::bytes(base.wrapping_offset(offset), len)),
-            None => Self::with_layout(base, count, datatype),
-        }
+        }?;
+        Some(Self::bytes(
+            base.wrapping_offset(offset),
+            packed_len(count, size)?,
+        ))
     }
 
     #[inline(never)]
@@ -171,13 +201,13 @@ impl Buffer {
     /// # Safety
     /// The range lies within [`Self::len`] and its memory is readable. `out` has room for `len`
     /// bytes and does not overlap the data.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn pack(&self, offset: usize, out: *mut u8, len: usize) {
         debug_assert!(offset + len <= self.len);
         // SAFETY: passed on from the caller.
         unsafe {
             match &self.layout {
-                None => out.copy_from_nonoverlapping(self.start.wrapping_add(offset), len),
+                None => copy_run(self.start.wrapping_add(offset), out, len),
                 Some(node) => transfer::<true>(Piece::Node(node), self.sides(out), offset, len),
             }
         }
@@ -188,13 +218,13 @@ impl Buffer {
     /// # Safety
     /// The range lies within [`Self::len`] and its memory is writable. `from` has `len` readable
     /// bytes that do not overlap the data.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn unpack(&self, offset: usize, from: *const u8, len: usize) {
         debug_assert!(offset + len <= self.len);
         // SAFETY: passed on from the caller.
         unsafe {
             match &self.layout {
-                None => from.copy_to_nonoverlapping(self.start.wrapping_add(offset), len),
+                None => copy_run(from, self.start.wrapping_add(offset), len),
                 Some(node) => {
                     transfer::<false>(Piece::Node(node), self.sides(from.cast_mut()), offset, len)
                 }

@@ -7,7 +7,8 @@ use crate::{Abi, Parameter, Procedure, Symbol, procedures};
 
 /// Rust source for the crate that builds the library of `abi`.
 pub fn exports(abi: Abi) -> String {
-    let mut source = String::from("use std::ffi::c_void;\nuse weft_abi::{Abi, Entry, checked};\n");
+    let mut source =
+        String::from("use std::ffi::c_void;\nuse weft_abi::{Abi, Entry, checked, express};\n");
     for procedure in procedures() {
         for symbol in procedure.symbols(abi) {
             let rest = signature_and_block(procedure, &symbol, abi);
@@ -39,6 +40,10 @@ fn signature_and_block(procedure: &Procedure, symbol: &Symbol, abi: Abi) -> Stri
         }
     }
     let function = procedure.rust_name();
+    let express = match procedure.express {
+        true => format!("if express::{function}({arguments}Abi::{abi:?}) {{ return 0; }}"),
+        false => String::new(),
+    };
     let returns = match procedure.returns {
         Some(kind) => kind.rust_type(abi, large),
         None => {
@@ -47,6 +52,6 @@ fn signature_and_block(procedure: &Procedure, symbol: &Symbol, abi: Abi) -> Stri
         }
     };
     format!(
-        "({parameters}) -> {returns} {{ unsafe {{ checked::{function}({arguments}) as _ }} }}\n"
+        "({parameters}) -> {returns} {{ unsafe {{ {express} checked::{function}({arguments}) as _ }} }}\n"
     )
 }

@@ -68,6 +68,8 @@ pub struct Procedure {
     pub mpich_only: bool,
     /// `@mpich_large`: in the MPICH ABI the plain name is the large-count form.
     pub mpich_large: bool,
+    /// `@express`: the function of its name in the front end's `express` module is tried first.
+    pub express: bool,
 }
 
 /// One C function of a procedure.
@@ -108,8 +110,10 @@ impl Procedure {
         };
         let (name, rest) = signature.split_once('(')?;
         let (parameters, rest) = rest.split_once(')')?;
-        let (returns, [anytime, no_handler, mpich_only, mpich_large]) =
-            split_marks(rest, ["anytime", "no_handler", "mpich", "mpich_large"])?;
+        let (returns, [anytime, no_handler, mpich_only, mpich_large, express]) = split_marks(
+            rest,
+            ["anytime", "no_handler", "mpich", "mpich_large", "express"],
+        )?;
         let returns = match returns {
             "" => None,
             arrow => Some(Kind::named(arrow.strip_prefix("-> ")?)?),
@@ -124,6 +128,7 @@ impl Procedure {
             no_handler,
             mpich_only,
             mpich_large,
+            express,
         })
     }
 

@@ -35,6 +35,12 @@ impl Address {
         constant.is_at(self.pointer, self.abi)
     }
 
+    /// Whether it is null or lies where the ABIs put their address constants.
+    #[inline(always)]
+    pub fn may_be_constant(pointer: *mut u8) -> bool {
+        (pointer as isize) < FIRST_PAGE_END as isize
+    }
+
     #[inline(always)]
     pub fn is_in_place(self) -> bool {
         self.is(MPI_IN_PLACE)
@@ -44,7 +50,7 @@ impl Address {
     #[inline(always)]
     pub fn buffer(self, count: usize, datatype: &Datatype) -> Result<Buffer> {
         // Every constant that stands for an address is near zero, on one side or the other.
-        if (self.pointer as isize) < FIRST_PAGE_END as isize {
+        if Self::may_be_constant(self.pointer) {
             check_constant(self.pointer, self.name, self.abi, count, datatype)?;
         }
         Ok(Buffer::new(self.pointer, count, datatype)?)

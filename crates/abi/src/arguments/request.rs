@@ -79,11 +79,15 @@ impl Requests {
     /// See the [module](super).
     #[inline(always)]
     pub unsafe fn new(call: &Call, name: &'static str, pointer: *mut c_void) -> Self {
-        Self {
-            name,
-            pointer,
-            abi: call.abi(),
-        }
+        // SAFETY: the caller's promise.
+        unsafe { Self::at_address(name, pointer, call.abi()) }
+    }
+
+    /// # Safety
+    /// See the [module](super).
+    #[inline(always)]
+    pub unsafe fn at_address(name: &'static str, pointer: *mut c_void, abi: Abi) -> Self {
+        Self { name, pointer, abi }
     }
 
     #[inline(always)]

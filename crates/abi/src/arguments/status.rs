@@ -32,15 +32,15 @@ impl StatusPlace {
     /// Room for `count` results. Both ABIs give `MPI_STATUSES_IGNORE` the same value.
     #[inline(always)]
     pub fn for_results(self, count: usize) -> Result<Statuses> {
-        let ignored = MPI_STATUS_IGNORE.is_at(self.pointer, self.abi);
-        if self.pointer.is_null() && !ignored && count > 0 {
-            return Err(null_pointer(self.name));
+        // SAFETY: promised when this place was made.
+        match unsafe { Statuses::at_address(self.pointer, self.abi) } {
+            Some(statuses) => Ok(statuses),
+            None if count > 0 => Err(null_pointer(self.name)),
+            None => Ok(Statuses {
+                first: None,
+                abi: self.abi,
+            }),
         }
-        let first = NonNull::new(self.pointer).filter(|_| !ignored);
-        Ok(Statuses {
-            first,
-            abi: self.abi,
-        })
     }
 
     /// The status, for a call that cannot do without one.
@@ -69,6 +69,19 @@ pub struct Statuses {
 }
 
 impl Statuses {
+    /// `None` for a null pointer that is not `MPI_STATUS_IGNORE`.
+    ///
+    /// # Safety
+    /// See the [module](super).
+    #[inline(always)]
+    pub unsafe fn at_address(pointer: *mut c_int, abi: Abi) -> Option<Self> {
+        let first = match MPI_STATUS_IGNORE.is_at(pointer, abi) {
+            true => None,
+            false => Some(NonNull::new(pointer)?),
+        };
+        Some(Self { first, abi })
+    }
+
     #[inline(always)]
     pub fn at(self, index: usize) -> Option<Fields> {
         let offset = index * MPI_F_STATUS_SIZE.of(self.abi) as usize;

@@ -1,6 +1,6 @@
 //! The buffer of buffered sends (MPI 5.0, 3.6).
 
-use weft_core::AttachedBuffer;
+use weft_core::{AttachedBuffer, SendBuffer};
 
 use crate::prelude::*;
 
@@ -20,25 +20,43 @@ fn attached(buffer: Address, size: Int) -> Result<AttachedBuffer> {
 }
 
 /// With no buffer attached, the address is null and the size is zero.
-fn detached(buffer: Option<AttachedBuffer>, address: Address) -> Result<usize> {
+fn detach(call: &Call, place: &SendBuffer, address: Address) -> Result<usize> {
+    address.require()?;
+    let buffer = place.detach(call.engine());
     address.store(buffer.map_or(std::ptr::null_mut(), |buffer| buffer.address))?;
     Ok(buffer.and_then(|buffer| buffer.size).unwrap_or(0))
 }
 
 pub fn buffer_attach(call: &Call, buffer: Address, size: Int) -> Result<()> {
-    call.engine().attach_buffer(attached(buffer, size)?)
+    call.engine().send_buffer.attach(attached(buffer, size)?)
 }
 
 pub fn buffer_detach(call: &Call, address: Address) -> Result<usize> {
-    address.require()?;
-    detached(call.engine().detach_buffer(), address)
+    detach(call, &call.engine().send_buffer, address)
 }
 
 pub fn buffer_flush(call: &Call) -> Result<()> {
-    call.engine().flush_buffer();
+    call.engine().send_buffer.flush(call.engine());
     Ok(())
 }
 
 pub fn buffer_iflush(call: &Call) -> Result<RequestId> {
-    call.engine().start_buffer_flush()
+    call.engine().send_buffer.start_flush(call.engine())
+}
+
+pub fn comm_attach(_: &Call, comm: &Rc<Comm>, buffer: Address, size: Int) -> Result<()> {
+    comm.send_buffer.attach(attached(buffer, size)?)
+}
+
+pub fn comm_detach(call: &Call, comm: &Rc<Comm>, address: Address) -> Result<usize> {
+    detach(call, &comm.send_buffer, address)
+}
+
+pub fn comm_flush(call: &Call, comm: &Rc<Comm>) -> Result<()> {
+    comm.send_buffer.flush(call.engine());
+    Ok(())
+}
+
+pub fn comm_iflush(call: &Call, comm: &Rc<Comm>) -> Result<RequestId> {
+    comm.send_buffer.start_flush(call.engine())
 }

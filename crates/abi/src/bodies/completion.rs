@@ -41,6 +41,25 @@ fn conclude(
     }
 }
 
+/// [`conclude`] for the usual case. False, with nothing done, for any other.
+#[inline(always)]
+fn finish_plainly(
+    call: &Call,
+    requests: Requests,
+    index: usize,
+    status: Option<Fields>,
+) -> Result<bool> {
+    let Some(id) = requests.at(index)?.id_or_null()? else {
+        return Ok(false);
+    };
+    let report = status.map(|fields| move |status| fields.set(status));
+    let finished = call.engine().finish_plainly(id, report);
+    if finished {
+        requests.set_null(index)?;
+    }
+    Ok(finished)
+}
+
 /// The status of a null or inactive request.
 fn set_empty(status: Option<Fields>) {
     if let Some(status) = status {
@@ -51,13 +70,14 @@ fn set_empty(status: Option<Fields>) {
 
 #[inline(always)]
 pub fn wait(call: &Call, place: Requests, status: Statuses) -> Result<()> {
-    match state(call, place.at(0)?)? {
-        None | Some((_, Inactive)) => set_empty(status.at(0)),
-        Some((id, state)) => {
-            if state == Pending {
-                call.engine().wait_for(id)?;
+    while !finish_plainly(call, place, 0, status.at(0))? {
+        match state(call, place.at(0)?)? {
+            Some((id, Pending)) => call.engine().wait_for(id)?,
+            Some((id, Complete)) => return conclude(call, id, Some((place, 0)), status.at(0)),
+            None | Some((_, Inactive)) => {
+                set_empty(status.at(0));
+                break;
             }
-            conclude(call, id, Some((place, 0)), status.at(0))?;
         }
     }
     Ok(())
@@ -172,20 +192,25 @@ impl<'c> List<'c> {
         let mut checked = false;
         for index in 0..self.count {
             let status = statuses.at(index);
-            let result = match self.state(index)? {
-                None | Some((_, Inactive)) => {
-                    set_empty(status);
-                    Ok(())
+            let result = loop {
+                if self.then == Then::Finish
+                    && finish_plainly(self.call, self.requests, index, status)?
+                {
+                    break Ok(());
                 }
-                Some((id, state)) => {
-                    if state == Pending {
+                match self.state(index)? {
+                    Some((id, Pending)) => {
                         // A bad handle further on is an error now, not after a wait that may hang.
                         if !std::mem::replace(&mut checked, true) {
                             self.any_pending(index + 1)?;
                         }
                         self.call.engine().wait_for(id)?;
                     }
-                    self.conclude(index, id, status)
+                    Some((id, Complete)) => break self.conclude(index, id, status),
+                    None | Some((_, Inactive)) => {
+                        set_empty(status);
+                        break Ok(());
+                    }
                 }
             };
             outcome.note(index, index, result)?;

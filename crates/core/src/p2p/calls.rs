@@ -99,6 +99,7 @@ impl Engine {
     #[inline(always)]
     pub(crate) unsafe fn send_as(
         &self,
+        comm: Option<&Comm>,
         id: RequestId,
         envelope: Envelope,
         data: Buffer,
@@ -112,7 +113,7 @@ impl Engine {
         }
         drop(exchange);
         // SAFETY: the caller's promise.
-        unsafe { self.send_slowly(id, envelope, data, mode) }
+        unsafe { self.send_slowly(comm, id, envelope, data, mode) }
     }
 
     /// # Safety
@@ -120,6 +121,7 @@ impl Engine {
     #[inline(never)]
     unsafe fn send_slowly(
         &self,
+        comm: Option<&Comm>,
         id: RequestId,
         envelope: Envelope,
         data: Buffer,
@@ -127,7 +129,7 @@ impl Engine {
     ) -> Result<()> {
         if mode == Mode::Buffered {
             // SAFETY: the caller's promise.
-            unsafe { self.send_buffered(envelope, data) }?;
+            unsafe { self.send_buffered(comm, envelope, data) }?;
             self.exchange.borrow_mut().requests.complete(id);
             return Ok(());
         }
@@ -210,6 +212,68 @@ impl Comm {
         Ok(id)
     }
 
+    /// A standard send, if its arguments are right and it can leave at once.
+    ///
+    /// # Safety
+    /// `data` is readable.
+    #[inline(always)]
+    pub unsafe fn try_send(&self, data: &Buffer, dest: Peer, tag: i32) -> bool {
+        let Ok(Some(envelope)) = self.destination(dest, tag) else {
+            return false;
+        };
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.engine()
+                .exchange
+                .borrow_mut()
+                .try_eager(envelope, data)
+        }
+    }
+
+    /// [`try_send`](Self::try_send), with a request that is complete.
+    ///
+    /// # Safety
+    /// `data` is readable.
+    #[inline(always)]
+    pub unsafe fn try_start_send(&self, data: &Buffer, dest: Peer, tag: i32) -> Option<RequestId> {
+        let envelope = self.destination(dest, tag).ok()??;
+        let mut exchange = self.engine().exchange.borrow_mut();
+        // SAFETY: the caller's promise.
+        if !(exchange.requests.has_spare() && unsafe { exchange.try_eager(envelope, data) }) {
+            return None;
+        }
+        // It cannot fail, so it needs no communicator.
+        Some(
+            exchange
+                .requests
+                .take_spare(Role::Send(Mode::Standard), Phase::Complete, None),
+        )
+    }
+
+    /// A receive, if its arguments are right and a short message for it comes in a moment. No other
+    /// thread gets in meanwhile.
+    ///
+    /// # Safety
+    /// `buffer` is writable.
+    #[inline(always)]
+    pub unsafe fn try_receive(
+        &self,
+        buffer: &Buffer,
+        source: Peer,
+        tag: Option<i32>,
+        report: Option<impl FnOnce(Status)>,
+    ) -> bool {
+        let Ok(Some(pattern)) = self.pattern(source, tag) else {
+            return false;
+        };
+        // SAFETY: the caller's promise.
+        let received = unsafe { self.engine().receive_directly(pattern, buffer) };
+        if let Some(((message, len), report)) = received.zip(report) {
+            report(self.status_of(message, len));
+        }
+        received.is_some()
+    }
+
     /// `MPI_Send` in any mode.
     ///
     /// # Safety
@@ -265,7 +329,7 @@ impl Comm {
             .requests
             .create(Role::Send(mode), Some(self))?;
         // SAFETY: the caller's promise.
-        let sent = unsafe { engine.send_as(id, envelope, data, mode) };
+        let sent = unsafe { engine.send_as(Some(self), id, envelope, data, mode) };
         sent.inspect_err(|_| drop(engine.exchange.borrow_mut().requests.remove(id)))?;
         Ok(id)
     }

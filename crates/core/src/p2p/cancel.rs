@@ -29,7 +29,7 @@ impl Exchange {
         let request = &self.requests[id];
         let envelope = request.envelope;
         match (request.role, request.phase) {
-            (Role::Receive, Phase::Waiting) => drop(self.posted.remove(request.partner)),
+            (Role::Receive, Phase::Waiting) => self.posted.withdraw(envelope, id),
             (Role::Send(_), Phase::Waiting) => {
                 if let Some(partner) = self.partners.get(envelope.process())
                     && let Some(place) = partner.sends.iter().position(|&queued| queued == id)
@@ -50,7 +50,7 @@ impl Exchange {
 
     pub(super) fn withdraw_offer(&mut self, envelope: Envelope, request: u32) {
         if let Some(slot) = self.unexpected.find_offer(envelope, request) {
-            self.take_unexpected(slot);
+            self.drop_unexpected(slot);
             self.note(
                 envelope.process(),
                 wire::header(wire::WITHDRAWN, request, 0),

@@ -3,12 +3,33 @@
 use weft_datatype::Buffer;
 use weft_transport::{Event, Transport};
 
-use super::{Envelope, flow, wire};
+use super::queue::Slot;
+use super::{Envelope, Exchange, flow, wire};
 use crate::Engine;
 use crate::routes::Carrier;
 
 /// A few microseconds, which is as long as other transports and threads go unserved.
 const SPINS: u32 = 128;
+
+impl Exchange {
+    /// Receives an unexpected message, if it came whole and fits.
+    ///
+    /// # Safety
+    /// `buffer` is writable.
+    #[inline(always)]
+    unsafe fn receive_stored(&mut self, slot: Slot, buffer: &Buffer) -> Option<(Envelope, usize)> {
+        let (envelope, stored) = self.unexpected.get(slot);
+        let payload = stored.payload();
+        let len = payload.len();
+        if stored.kind() != wire::EAGER || len > buffer.len() {
+            return None;
+        }
+        // SAFETY: the caller's promise; the message fits.
+        unsafe { buffer.unpack(0, payload.as_ptr(), len) };
+        self.drop_unexpected(slot);
+        Some((envelope, len))
+    }
+}
 
 impl Engine {
     /// Gives the message's envelope and length, or none if the receive must be posted after all.
@@ -23,12 +44,12 @@ impl Engine {
     ) -> Option<(Envelope, usize)> {
         let mut guard = self.exchange.borrow_mut();
         let exchange = &mut *guard;
-        // An earlier receive or message would have to match first.
-        if !exchange.posted.is_empty()
-            || exchange.has_chores()
-            || self.tasks.any()
-            || exchange.unexpected.find(pattern).is_some()
-        {
+        if let Some(slot) = exchange.unexpected.find(pattern) {
+            // SAFETY: the caller's promise.
+            return unsafe { exchange.receive_stored(slot, buffer) };
+        }
+        // An earlier receive would have to match first.
+        if !exchange.posted.is_empty() || exchange.has_chores() || self.tasks.any() {
             return None;
         }
         let shm = exchange.routes.shm.as_mut()?;

@@ -1,17 +1,16 @@
 //! The two queues of matching, which keep the standard's order (MPI 5.0, 3.5).
 
-use super::queue::{Envelope, Queue, TooDeep};
+use super::Envelope;
+use super::queue::{Queue, Slot, TooDeep};
 use super::stored::Stored;
 use crate::RequestId;
 
 /// Receives that no message has matched.
 #[derive(Default)]
 pub struct Posted {
-    /// Each with its number in the order of posting.
-    queue: Queue<(RequestId, u64)>,
-    posts: u64,
-    /// How many there are with each kind of wildcard.
-    counts: [usize; 4],
+    queue: Queue<RequestId>,
+    /// A bit for each kind of wildcard that was ever posted.
+    wildcard_kinds: u8,
 }
 
 impl Posted {
@@ -20,39 +19,38 @@ impl Posted {
         self.queue.is_empty()
     }
 
-    /// Gives the slot that [`remove`](Self::remove) takes.
     #[inline(always)]
-    pub fn push(&mut self, pattern: Envelope, request: RequestId) -> u32 {
-        self.posts += 1;
-        self.counts[pattern.wildcards()] += 1;
-        self.queue.push(pattern, (request, self.posts))
+    pub fn push(&mut self, pattern: Envelope, request: RequestId) {
+        if pattern.peer == Envelope::ANY_PEER || pattern.tag == Envelope::ANY_TAG {
+            self.wildcard_kinds |= 1 << pattern.wildcards();
+        }
+        self.queue.push(pattern, request);
     }
 
-    #[inline(always)]
-    pub fn remove(&mut self, slot: u32) -> RequestId {
-        let (pattern, (request, _)) = self.queue.remove(slot);
-        self.counts[pattern.wildcards()] -= 1;
-        request
+    pub fn withdraw(&mut self, pattern: Envelope, request: RequestId) {
+        if let Some(slot) = self.queue.lookup(0, pattern, |&posted| posted == request) {
+            self.queue.remove(slot);
+        }
     }
 
     /// Removes the oldest receive that accepts a message.
     #[inline(always)]
     pub fn take(&mut self, message: Envelope) -> Option<RequestId> {
-        let found = self.queue.scan(|pattern| pattern.accepts(message));
-        let slot = found.unwrap_or_else(|TooDeep| self.look_up(message))?;
-        Some(self.remove(slot))
+        let slot = match self.queue.scan(|pattern| pattern.accepts(message)) {
+            Ok(found) => found,
+            Err(TooDeep) => self.look_up(message.context, message.peer, message.tag),
+        };
+        Some(self.queue.remove(slot?).1)
     }
 
     /// Each kind of pattern has one key that accepts the message; the oldest of them wins.
     #[inline(never)]
-    fn look_up(&mut self, message: Envelope) -> Option<u32> {
-        let candidates = (0..4)
-            .filter(|&kind| self.counts[kind] != 0)
-            .filter_map(|kind| {
-                let (slot, &(_, number)) = self.queue.lookup(0, message.masked(kind)).next()?;
-                Some((number, slot))
-            });
-        candidates.min().map(|(_, slot)| slot)
+    fn look_up(&mut self, context: u64, peer: u32, tag: i32) -> Option<Slot> {
+        let (message, kinds) = (Envelope { context, peer, tag }, self.wildcard_kinds | 1);
+        let kinds = (0..4).filter(|kind| kinds & 1 << kind != 0);
+        kinds
+            .filter_map(|kind| self.queue.lookup(0, message.masked(kind), |_| true))
+            .min()
     }
 }
 
@@ -70,37 +68,46 @@ impl Unexpected {
         self.cost
     }
 
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.queue.is_empty()
+    }
+
+    #[inline]
     pub fn push(&mut self, envelope: Envelope, message: Stored) {
         self.cost += message.cost();
         self.queue.push(envelope, message);
     }
 
-    /// The slot of the oldest message that a pattern accepts.
+    /// The oldest message that a pattern accepts.
     #[inline(always)]
-    pub fn find(&mut self, pattern: Envelope) -> Option<u32> {
-        let found = self.queue.scan(|message| pattern.accepts(message));
-        found.unwrap_or_else(|TooDeep| self.look_up(pattern))
+    pub fn find(&mut self, pattern: Envelope) -> Option<Slot> {
+        if self.is_empty() {
+            return None;
+        }
+        self.search(pattern.context, pattern.peer, pattern.tag)
     }
 
+    /// Takes the pattern in registers, so that callers need not store it.
     #[inline(never)]
-    fn look_up(&mut self, pattern: Envelope) -> Option<u32> {
-        let (slot, _) = self.queue.lookup(pattern.wildcards(), pattern).next()?;
-        Some(slot)
+    fn search(&mut self, context: u64, peer: u32, tag: i32) -> Option<Slot> {
+        let pattern = Envelope { context, peer, tag };
+        let found = self.queue.scan(|message| pattern.accepts(message));
+        found.unwrap_or_else(|TooDeep| self.queue.lookup(pattern.wildcards(), pattern, |_| true))
     }
 
-    /// The slot of the offer that a sender's request made.
-    pub fn find_offer(&mut self, envelope: Envelope, request: u32) -> Option<u32> {
+    /// The offer that a sender's request made.
+    pub fn find_offer(&mut self, envelope: Envelope, request: u32) -> Option<Slot> {
         let is_it = |message: &Stored| message.offer().is_some_and(|it| it.request == request);
-        let (slot, _) = self.queue.lookup(0, envelope).find(|(_, it)| is_it(it))?;
-        Some(slot)
+        self.queue.lookup(0, envelope, is_it)
     }
 
-    pub fn get(&self, slot: u32) -> &(Envelope, Stored) {
+    pub fn get(&self, slot: Slot) -> (Envelope, &Stored) {
         self.queue.get(slot)
     }
 
     #[inline]
-    pub fn remove(&mut self, slot: u32) -> (Envelope, Stored) {
+    pub fn remove(&mut self, slot: Slot) -> (Envelope, Stored) {
         let entry = self.queue.remove(slot);
         self.cost -= entry.1.cost();
         entry

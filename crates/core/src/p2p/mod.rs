@@ -8,6 +8,7 @@ mod buffered;
 mod calls;
 mod cancel;
 mod direct;
+mod envelope;
 mod flow;
 mod matching;
 mod partner;
@@ -18,17 +19,18 @@ mod send;
 mod stored;
 mod wire;
 
-use weft_transport::{Event, Message};
+use weft_transport::{Event, Header, Message};
 
-pub use buffered::AttachedBuffer;
+pub(crate) use buffered::Charge;
+pub use buffered::{AttachedBuffer, SendBuffer};
 pub use calls::{Mode, Peer, SendReceive, TAG_UPPER_BOUND};
+pub(crate) use envelope::Envelope;
 pub use probe::MatchedMessage;
-pub(crate) use queue::Envelope;
 pub(crate) use wire::ACTIVE;
 
 use crate::request::{Phase, Requests};
 use crate::routes::{Carrier, Routes};
-use crate::{RequestId, Settings};
+use crate::{Process, RequestId, Settings};
 
 /// The state of a rank's messages.
 pub(crate) struct Exchange {
@@ -39,10 +41,9 @@ pub(crate) struct Exchange {
     unexpected: matching::Unexpected,
     flow: flow::Flow,
     /// The partners with something queued.
-    backlog: Vec<crate::Process>,
+    backlog: Vec<Process>,
     /// Offers that are not answered yet.
     open_offers: usize,
-    attached: Option<AttachedBuffer>,
 }
 
 impl Exchange {
@@ -57,7 +58,6 @@ impl Exchange {
             flow,
             backlog: Vec::new(),
             open_offers: 0,
-            attached: None,
         }
     }
 
@@ -70,6 +70,12 @@ impl Exchange {
     #[inline(always)]
     pub fn has_chores(&self) -> bool {
         !self.backlog.is_empty() || !self.requests.retired.is_empty()
+    }
+
+    /// Whether more messages are awaited.
+    #[inline(always)]
+    pub fn has_posted(&self) -> bool {
+        !self.posted.is_empty()
     }
 
     /// Whether all is sent that can be, and no payload is on its way.
@@ -98,21 +104,21 @@ impl Exchange {
         self.requests.activity += 1;
         // SAFETY: nothing keeps the slice beyond the release.
         let payload = unsafe { message.bytes() };
-        if message.header.kind <= wire::LAST_MATCHED {
+        let Header { kind, tag, key } = message.header;
+        if kind == wire::EAGER {
             self.arrive(carrier, message.from, message.header, payload);
         } else {
-            self.control(carrier, message.from, message.header, payload);
+            // A copy, so that only this branch keeps the header in memory.
+            self.control(carrier, message.from, Header { kind, tag, key }, payload);
         }
     }
 
     #[inline(never)]
-    fn control(
-        &mut self,
-        carrier: Carrier,
-        from: crate::Process,
-        header: weft_transport::Header,
-        payload: &[u8],
-    ) {
+    fn control(&mut self, carrier: Carrier, from: Process, header: Header, payload: &[u8]) {
+        if header.kind <= wire::LAST_MATCHED {
+            self.arrive_offer(carrier, Envelope::of(from, header), header.kind, payload);
+            return self.owe(from, flow::cost(header.kind, payload.len()));
+        }
         if header.kind == wire::DATA {
             self.take_fragment(from, header, payload);
             return self.routes.release(carrier);

@@ -127,7 +127,7 @@ impl Exchange {
         for id in doomed.map(|(id, _)| id).collect::<Vec<_>>() {
             let request = &self.requests[id];
             match (request.role, request.phase) {
-                (Role::Receive, Phase::Waiting) => drop(self.posted.remove(request.partner)),
+                (Role::Receive, Phase::Waiting) => self.posted.withdraw(request.envelope, id),
                 (_, Phase::Offered) => self.end_offer(id),
                 _ => {}
             }

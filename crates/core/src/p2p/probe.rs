@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use weft_datatype::Buffer;
 
+use super::queue::Slot;
 use super::stored::Stored;
 use super::{Envelope, Peer};
 use crate::request::Role;
@@ -36,7 +37,7 @@ impl MatchedMessage {
 
 impl Comm {
     /// The slot and status of the first message that a pattern accepts, waiting for one if `block`.
-    fn search(&self, pattern: Envelope, block: bool) -> Option<(u32, Status)> {
+    fn search(&self, pattern: Envelope, block: bool) -> Option<(Slot, Status)> {
         let engine = self.engine();
         let find = || engine.exchange.borrow_mut().unexpected.find(pattern);
         let mut slot = find();
@@ -52,7 +53,7 @@ impl Comm {
         }
         let exchange = engine.exchange.borrow();
         let (envelope, stored) = exchange.unexpected.get(slot?);
-        Some((slot?, self.status_of(*envelope, stored.message_len())))
+        Some((slot?, self.status_of(envelope, stored.message_len())))
     }
 
     /// `MPI_Probe` if `block`, and `MPI_Iprobe` if not.

@@ -1,141 +1,65 @@
 //! A queue in order of arrival that can also be searched by envelope.
 //!
 //! Most searches end at the first entry, so hashing starts only when one goes deep, and then only
-//! for the kind of pattern that it used. The indexes go when the queue next is empty.
+//! for the kind of pattern that it used. A removed entry leaves a hole. Holes and indexes go when
+//! the queue is empty, or is about to grow while half of it is holes.
 
 use std::hash::BuildHasher;
 
 use rustc_hash::FxBuildHasher;
-use weft_transport::Header;
 
-use crate::{Context, Process};
+use super::envelope::{Envelope, Wildcards};
 
 /// How far a search goes in order before it builds an index.
-const SCAN_LIMIT: usize = 8;
+const SCAN_LIMIT: usize = 12;
 /// An emptied queue keeps room for this many entries.
 const KEPT_ENTRIES: usize = 1 << 14;
 const NONE: u32 = u32::MAX;
 
-/// What messages are matched by. In a pattern, the peer and the tag may be wildcards.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Envelope {
-    pub context: u64,
-    pub peer: u32,
-    pub tag: i32,
-}
+/// A place in the order. It is valid until the next push or removal.
+pub type Slot = usize;
 
-/// Which fields of a pattern are wildcards: bit 0 for the peer, bit 1 for the tag.
-pub type Wildcards = usize;
-
-impl Envelope {
-    pub const ANY_PEER: u32 = u32::MAX;
-    pub const ANY_TAG: i32 = -1;
-
-    #[inline(always)]
-    pub fn new(context: Context, peer: Process, tag: i32) -> Self {
-        Self {
-            context: context.0,
-            peer: peer.0,
-            tag,
-        }
-    }
-
-    #[inline(always)]
-    pub fn of(from: Process, header: Header) -> Self {
-        Self::new(Context(header.key), from, header.tag as i32)
-    }
-
-    #[inline(always)]
-    pub fn header(self, kind: u8) -> Header {
-        super::wire::header(kind, self.tag as u32, self.context)
-    }
-
-    #[inline(always)]
-    pub fn process(self) -> Process {
-        Process(self.peer)
-    }
-
-    #[inline(always)]
-    pub fn wildcards(self) -> Wildcards {
-        usize::from(self.peer == Self::ANY_PEER) | usize::from(self.tag == Self::ANY_TAG) << 1
-    }
-
-    /// The pattern with these wildcards that this envelope matches.
-    #[inline(always)]
-    pub fn masked(mut self, wildcards: Wildcards) -> Self {
-        if wildcards & 1 != 0 {
-            self.peer = Self::ANY_PEER;
-        }
-        if wildcards & 2 != 0 {
-            self.tag = Self::ANY_TAG;
-        }
-        self
-    }
-
-    #[inline(always)]
-    pub fn accepts(self, message: Self) -> bool {
-        self.context == message.context
-            && (self.peer == message.peer || self.peer == Self::ANY_PEER)
-            && (self.tag == message.tag || self.tag == Self::ANY_TAG)
-    }
-}
-
-/// A slot's neighbours in a circular list.
-#[derive(Clone, Copy, Default)]
-struct Links {
-    previous: u32,
-    next: u32,
-}
-
-#[inline(always)]
-fn append(links: &mut Vec<Links>, first: &mut u32, slot: u32) {
-    let (previous, next) = match *first {
-        NONE => (slot, slot),
-        first => (links[first as usize].previous, first),
-    };
-    match links.get_mut(slot as usize) {
-        Some(own) => *own = Links { previous, next },
-        None => links.push(Links { previous, next }),
-    }
-    links[previous as usize].next = slot;
-    links[next as usize].previous = slot;
-    *first = next;
-}
-
-#[inline(always)]
-fn unlink(links: &mut [Links], first: &mut u32, slot: u32) {
-    let Links { previous, next } = links[slot as usize];
-    links[previous as usize].next = next;
-    links[next as usize].previous = previous;
-    if *first == slot {
-        *first = if next == slot { NONE } else { next };
-    }
-}
-
-#[inline(always)]
-fn walk(links: &[Links], first: u32) -> impl Iterator<Item = u32> {
-    let start = (first != NONE).then_some(first);
-    std::iter::successors(start, move |&slot| {
-        Some(links[slot as usize].next).filter(|&next| next != first)
-    })
+#[derive(Clone, Copy)]
+struct Chain {
+    first: u32,
+    last: u32,
 }
 
 /// Hash chains over the entries' masked envelopes, each chain in the queue's order.
 struct Index {
     wildcards: Wildcards,
-    buckets: Vec<u32>,
-    links: Vec<Links>,
+    chains: Vec<Chain>,
+    /// By slot. Slots beyond its end are added by the next search.
+    next: Vec<u32>,
 }
 
 impl Index {
     #[inline(always)]
-    fn bucket(&self, envelope: Envelope) -> usize {
-        FxBuildHasher.hash_one(envelope.masked(self.wildcards)) as usize & (self.buckets.len() - 1)
+    fn chain_of(&self, envelope: Envelope) -> usize {
+        FxBuildHasher.hash_one(envelope.masked(self.wildcards)) as usize & (self.chains.len() - 1)
     }
 
-    fn add(&mut self, envelope: Envelope, slot: u32) {
-        let bucket = self.bucket(envelope);
-        append(&mut self.links, &mut self.buckets[bucket], slot);
+    fn catch_up<T>(&mut self, entries: &[(Envelope, Option<T>)]) {
+        if entries.len() > 2 * self.chains.len() {
+            // Generous while it is small; a flood's index must stay within its budget of memory.
+            let chains = (entries.len() / 2 + 1).max(entries.len().min(KEPT_ENTRIES) * 2);
+            let (first, last) = (NONE, NONE);
+            self.chains = vec![Chain { first, last }; chains.next_power_of_two()];
+            self.next.clear();
+        }
+        let indexed = self.next.len();
+        self.next.resize(entries.len(), NONE);
+        for (slot, (envelope, value)) in (indexed as u32..).zip(&entries[indexed..]) {
+            if value.is_some() {
+                let chain = self.chain_of(*envelope);
+                let chain = &mut self.chains[chain];
+                match chain.first {
+                    NONE => chain.first = slot,
+                    _ => self.next[chain.last as usize] = slot,
+                }
+                chain.last = slot;
+            }
+        }
     }
 }
 
@@ -143,11 +67,9 @@ impl Index {
 pub struct TooDeep;
 
 pub struct Queue<T> {
-    entries: Vec<(Envelope, T)>,
-    order: Vec<Links>,
-    first: u32,
-    /// Free slots are chained through `order`.
-    free: u32,
+    entries: Vec<(Envelope, Option<T>)>,
+    /// All before this are holes, and this is not.
+    first: Slot,
     len: usize,
     indexes: Vec<Index>,
 }
@@ -156,140 +78,139 @@ impl<T> Default for Queue<T> {
     fn default() -> Self {
         Self {
             entries: Vec::new(),
-            order: Vec::new(),
-            first: NONE,
-            free: NONE,
+            first: 0,
             len: 0,
             indexes: Vec::new(),
         }
     }
 }
 
-impl<T: Default> Queue<T> {
+impl<T> Queue<T> {
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
         self.len == 0
     }
 
-    #[inline(always)]
-    pub fn get(&self, slot: u32) -> &(Envelope, T) {
-        &self.entries[slot as usize]
+    pub fn get(&self, slot: Slot) -> (Envelope, &T) {
+        let (envelope, value) = &self.entries[slot];
+        (*envelope, value.as_ref().expect("a search found it"))
     }
 
-    /// Gives the entry's slot, which stays the same until it is removed.
     #[inline(always)]
-    pub fn push(&mut self, envelope: Envelope, value: T) -> u32 {
-        let mut slot = self.free;
-        if slot == NONE {
-            slot = self.entries.len() as u32;
-            self.entries.push((envelope, value));
-        } else {
-            self.free = self.order[slot as usize].next;
-            self.entries[slot as usize] = (envelope, value);
+    pub fn push(&mut self, envelope: Envelope, value: T) {
+        if self.entries.len() == self.entries.capacity() {
+            self.make_room();
         }
-        append(&mut self.order, &mut self.first, slot);
+        self.entries.push((envelope, Some(value)));
         self.len += 1;
-        if !self.indexes.is_empty() {
-            self.add_to_indexes(envelope, slot);
-        }
-        slot
     }
 
-    #[inline(never)]
-    fn add_to_indexes(&mut self, envelope: Envelope, slot: u32) {
-        // An overfull index is dropped, and the next search that needs it builds a larger one.
-        self.indexes
-            .retain(|index| self.len <= 2 * index.buckets.len());
-        for index in &mut self.indexes {
-            index.add(envelope, slot);
+    #[cold]
+    fn make_room(&mut self) {
+        if self.len <= self.entries.len() / 2 {
+            self.entries.retain(|(_, value)| value.is_some());
+            self.first = 0;
+            self.indexes.clear();
         }
+        self.entries.reserve(64);
     }
 
     #[inline(always)]
-    pub fn remove(&mut self, slot: u32) -> (Envelope, T) {
-        let (envelope, value) = &mut self.entries[slot as usize];
-        let entry = (*envelope, std::mem::take(value));
-        unlink(&mut self.order, &mut self.first, slot);
-        self.order[slot as usize].next = std::mem::replace(&mut self.free, slot);
+    pub fn remove(&mut self, slot: Slot) -> (Envelope, T) {
+        let (envelope, value) = &mut self.entries[slot];
+        let entry = (*envelope, value.take().expect("a search found it"));
         self.len -= 1;
-        if !self.indexes.is_empty() || self.len == 0 && self.entries.len() > KEPT_ENTRIES {
-            self.tidy_after_removal(entry.0, slot);
+        if self.len == 0 {
+            self.first = 0;
+            // SAFETY: this only forgets holes, which need no drop.
+            unsafe { self.entries.set_len(0) };
+            if !self.indexes.is_empty() || self.entries.capacity() > KEPT_ENTRIES {
+                self.shrink();
+            }
+        } else if slot == self.first {
+            self.first += 1;
+            while self.entries[self.first].1.is_none() {
+                self.first += 1;
+            }
+        } else if self.indexes.is_empty() {
+            // One long-lived entry in front must not make every later search deep.
+            while self.entries.pop_if(|(_, value)| value.is_none()).is_some() {}
         }
         entry
     }
 
-    #[inline(never)]
-    fn tidy_after_removal(&mut self, envelope: Envelope, slot: u32) {
-        for index in &mut self.indexes {
-            let bucket = index.bucket(envelope);
-            unlink(&mut index.links, &mut index.buckets[bucket], slot);
-        }
-        if self.len == 0 {
-            self.indexes.clear();
-            self.free = NONE;
-            self.entries.clear();
-            self.entries.shrink_to(KEPT_ENTRIES);
-            self.order.clear();
-            self.order.shrink_to(KEPT_ENTRIES);
-        }
+    #[cold]
+    fn shrink(&mut self) {
+        self.indexes.clear();
+        self.entries.shrink_to(KEPT_ENTRIES);
     }
 
     /// The first entry that `wanted` accepts, if it is near the front.
     #[inline(always)]
-    pub fn scan(&self, wanted: impl Fn(Envelope) -> bool) -> Result<Option<u32>, TooDeep> {
-        if self.len == 0 {
+    pub fn scan(&self, wanted: impl Fn(Envelope) -> bool) -> Result<Option<Slot>, TooDeep> {
+        let Some((envelope, _)) = self.entries.get(self.first) else {
             return Ok(None);
-        }
-        let mut slot = self.first;
-        let limit = if self.indexes.is_empty() {
-            SCAN_LIMIT
-        } else {
-            1
         };
-        for _ in 0..limit {
-            if wanted(self.get(slot).0) {
-                return Ok(Some(slot));
-            }
-            slot = self.order[slot as usize].next;
-            if slot == self.first {
-                return Ok(None);
-            }
+        if wanted(*envelope) {
+            return Ok(Some(self.first));
         }
-        Err(TooDeep)
+        if !self.indexes.is_empty() {
+            return Err(TooDeep);
+        }
+        let end = self.entries.len().min(self.first + SCAN_LIMIT);
+        let is_it = |&slot: &Slot| self.entries[slot].1.is_some() && wanted(self.entries[slot].0);
+        match (self.first + 1..end).find(is_it) {
+            None if end < self.entries.len() => Err(TooDeep),
+            found => Ok(found),
+        }
     }
 
-    /// In order, the entries whose envelope is `key` once it is masked with `wildcards`.
+    /// The first entry that is `wanted` and whose envelope, masked with `wildcards`, is `key`.
+    #[inline]
     pub fn lookup(
         &mut self,
         wildcards: Wildcards,
         key: Envelope,
-    ) -> impl Iterator<Item = (u32, &T)> {
-        let built = self.indexes.iter().position(|it| it.wildcards == wildcards);
-        let position = built.unwrap_or_else(|| self.build_index(wildcards));
-        let (index, entries) = (&self.indexes[position], &self.entries);
-        walk(&index.links, index.buckets[index.bucket(key)]).filter_map(move |slot| {
-            let (envelope, value) = &entries[slot as usize];
-            (envelope.masked(wildcards) == key).then_some((slot, value))
-        })
-    }
-
-    #[cold]
-    fn build_index(&mut self, wildcards: Wildcards) -> usize {
-        let mut index = Index {
-            wildcards,
-            // Generous while it is small; a flood's index must stay within its budget of memory.
-            buckets: vec![
-                NONE;
-                (self.len / 2 + 1)
-                    .max(self.len.min(1 << 14) * 2)
-                    .next_power_of_two()
-            ],
-            links: vec![Links::default(); self.entries.len()],
-        };
-        for slot in walk(&self.order, self.first) {
-            index.add(self.get(slot).0, slot);
+        wanted: impl Fn(&T) -> bool,
+    ) -> Option<Slot> {
+        if self.is_empty() {
+            return None;
         }
-        self.indexes.push(index);
-        self.indexes.len() - 1
+        let built = self.indexes.iter().position(|it| it.wildcards == wildcards);
+        let position = built.unwrap_or_else(|| {
+            let (chains, next) = Default::default();
+            self.indexes.push(Index {
+                wildcards,
+                chains,
+                next,
+            });
+            self.indexes.len() - 1
+        });
+        let index = &mut self.indexes[position];
+        if index.next.len() < self.entries.len() {
+            index.catch_up(&self.entries);
+        }
+        let chain = index.chain_of(key);
+        let chain = &mut index.chains[chain];
+        let (mut previous, mut slot) = (NONE, chain.first);
+        while slot != NONE {
+            let next = index.next[slot as usize];
+            match &self.entries[slot as usize] {
+                (envelope, Some(value)) if envelope.masked(wildcards) == key && wanted(value) => {
+                    return Some(slot as Slot);
+                }
+                (_, Some(_)) => previous = slot,
+                // A hole leaves its chain when a search first meets it.
+                (_, None) if previous == NONE => chain.first = next,
+                (_, None) => {
+                    index.next[previous as usize] = next;
+                    if next == NONE {
+                        chain.last = previous;
+                    }
+                }
+            }
+            slot = next;
+        }
+        None
     }
 }

@@ -3,6 +3,7 @@
 use weft_datatype::Buffer;
 use weft_transport::{Header, Remote, Span, Started};
 
+use super::queue::Slot;
 use super::stored::Stored;
 use super::wire::{self, Offer};
 use super::{Envelope, Exchange, flow};
@@ -17,36 +18,41 @@ impl Exchange {
     /// `buffer` stays writable until the request completes.
     #[inline(always)]
     pub unsafe fn post_receive(&mut self, id: RequestId, pattern: Envelope, buffer: Buffer) {
-        let request = &mut self.requests[id];
-        (request.envelope, request.buffer) = (pattern, buffer);
-        if let Some(slot) = self.unexpected.find(pattern) {
-            return self.receive_unexpected(id, slot);
+        self.requests[id].begin(pattern, buffer);
+        if self.unexpected.is_empty() && !self.partners.any_failed || !self.receive_at_once(id) {
+            self.posted.push(pattern, id);
         }
-        if self.partners.any_failed
-            && let Some(failure) = self
-                .partners
-                .get(pattern.process())
-                .and_then(|it| it.failure.clone())
-        {
-            return self.requests.conclude(id, Err(failure));
-        }
-        request.partner = self.posted.push(pattern, id);
     }
 
+    /// Gives a new receive a message that is already here, or the failure of its peer.
     #[inline(never)]
-    fn receive_unexpected(&mut self, id: RequestId, slot: u32) {
-        let (envelope, message) = self.take_unexpected(slot);
-        self.deliver(id, envelope, message.kind(), message.payload());
+    fn receive_at_once(&mut self, id: RequestId) -> bool {
+        let pattern = self.requests[id].envelope;
+        if let Some(slot) = self.unexpected.find(pattern) {
+            let (envelope, message) = self.take_unexpected(slot);
+            self.deliver(id, envelope, message.kind(), message.payload());
+            return true;
+        }
+        let partner = self.partners.get(pattern.process());
+        let failure = partner.and_then(|partner| partner.failure.clone());
+        failure
+            .map(|failure| self.requests.conclude(id, Err(failure)))
+            .is_some()
     }
 
     #[inline(always)]
-    pub(super) fn take_unexpected(&mut self, slot: u32) -> (Envelope, Stored) {
+    pub(super) fn take_unexpected(&mut self, slot: Slot) -> (Envelope, Stored) {
         let entry = self.unexpected.remove(slot);
         self.made_room();
         entry
     }
 
-    /// Matches a message that has just come in, and releases it.
+    #[inline(never)]
+    pub(super) fn drop_unexpected(&mut self, slot: Slot) {
+        self.take_unexpected(slot);
+    }
+
+    /// Matches an eager message that has just come in, and releases it.
     #[inline(always)]
     pub(super) fn arrive(
         &mut self,
@@ -56,26 +62,27 @@ impl Exchange {
         payload: &[u8],
     ) {
         let envelope = Envelope::of(from, header);
-        if header.kind != wire::EAGER {
-            self.arrive_offer(carrier, envelope, header.kind, payload);
-        } else {
-            match self.posted.take(envelope) {
-                Some(id) => self.deliver_whole(id, envelope, payload),
-                None => self.store(envelope, header.kind, payload),
-            }
-            self.routes.release(carrier);
+        match self.posted.take(envelope) {
+            Some(id) => self.deliver_whole(id, envelope, payload),
+            None => self.store(envelope, wire::EAGER, payload),
         }
-        self.owe(from, flow::cost(header.kind, payload.len()));
+        self.routes.release(carrier);
+        self.owe(from, flow::cost(wire::EAGER, payload.len()));
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn store(&mut self, envelope: Envelope, kind: u8, payload: &[u8]) {
         self.unexpected.push(envelope, Stored::new(kind, payload));
     }
 
     /// An offer is released before it is answered, so that the answer can take its place.
-    #[inline(never)]
-    fn arrive_offer(&mut self, carrier: Carrier, envelope: Envelope, kind: u8, payload: &[u8]) {
+    pub(super) fn arrive_offer(
+        &mut self,
+        carrier: Carrier,
+        envelope: Envelope,
+        kind: u8,
+        payload: &[u8],
+    ) {
         if !wire::is_well_formed(kind, payload) {
             self.routes.release(carrier);
             return self.reject(envelope.process(), "a malformed offer");

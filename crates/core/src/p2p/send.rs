@@ -51,10 +51,22 @@ impl Partner {
         data: &Buffer,
     ) -> Result<(), TryAgain> {
         let len = data.len();
-        // SAFETY: the caller's promise; the transport provides `len` bytes.
-        self.spend(routes, envelope.header(wire::EAGER), len, |out| unsafe {
-            data.pack(0, out, len)
-        })
+        let header = envelope.header(wire::EAGER);
+        match data.contiguous() {
+            // SAFETY: the caller's promise; the transport provides `len` bytes. Capturing the
+            // address and not the buffer lets both stay in registers.
+            Some(start) => self.spend(
+                routes,
+                header,
+                len,
+                #[inline(always)]
+                move |out| unsafe {
+                    Buffer::bytes(start, len).pack(0, out, len);
+                },
+            ),
+            // SAFETY: as above.
+            None => self.spend(routes, header, len, |out| unsafe { data.pack(0, out, len) }),
+        }
     }
 
     /// Lets a queued send leave, and gives its next phase.
@@ -169,8 +181,7 @@ impl Exchange {
     /// `data` stays readable until the request completes.
     #[inline(never)]
     pub(super) unsafe fn post_send(&mut self, id: RequestId, envelope: Envelope, data: Buffer) {
-        let request = &mut self.requests[id];
-        (request.envelope, request.buffer) = (envelope, data);
+        self.requests[id].begin(envelope, data);
         match self.partners.connect(envelope.process(), &mut self.routes) {
             Ok(partner) => partner.sends.push_back(id),
             Err(failure) => return self.requests.conclude(id, Err(failure)),

@@ -21,14 +21,7 @@ pub enum Stored {
     },
 }
 
-const _: () = assert!(size_of::<Stored>() == 16 && Offer::SIZE <= INLINE);
-
-impl Default for Stored {
-    #[inline(always)]
-    fn default() -> Self {
-        Self::new(wire::EAGER, &[])
-    }
-}
+const _: () = assert!(size_of::<Option<Stored>>() == 16 && Offer::SIZE <= INLINE);
 
 impl Stored {
     /// `payload` is well formed for its kind.

@@ -32,6 +32,7 @@ pub const CREDIT: u8 = 9;
 /// For the handler of active messages.
 pub const ACTIVE: u8 = 10;
 
+#[inline(always)]
 pub fn header(kind: u8, tag: u32, key: u64) -> Header {
     Header { kind, tag, key }
 }

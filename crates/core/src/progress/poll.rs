@@ -52,7 +52,6 @@ impl Engine {
             self.helper.note_poll();
         }
         let mut exchange = self.exchange.borrow_mut();
-        let completions = exchange.requests.completions;
         for _ in 0..EVENTS_PER_TURN {
             let shm = exchange.routes.shm.as_mut();
             let Some(message) = shm.and_then(|shm| shm.next_message(poller == Poller::Wait)) else {
@@ -60,12 +59,13 @@ impl Engine {
             };
             if message.header.kind == ACTIVE {
                 drop(exchange);
-                self.handle_active(Carrier::Shm, &message);
+                self.handle_active(Carrier::Shm, message);
                 exchange = self.exchange.borrow_mut();
             } else {
                 exchange.accept(Carrier::Shm, &message);
             }
-            if poller == Poller::Wait && exchange.requests.completions != completions {
+            // Looking for one more costs a cache miss, and would leave it unexpected.
+            if poller == Poller::Wait && !exchange.has_posted() {
                 break;
             }
         }
@@ -103,16 +103,18 @@ impl Engine {
         drop(retired);
     }
 
+    #[inline(never)]
     pub(crate) fn handle(&self, carrier: Carrier, event: Event) {
         match event {
             Event::Message(message) if message.header.kind == ACTIVE => {
-                self.handle_active(carrier, &message);
+                self.handle_active(carrier, message);
             }
             event => self.exchange.borrow_mut().handle(carrier, event),
         }
     }
 
-    fn handle_active(&self, carrier: Carrier, message: &Message) {
+    #[inline(always)]
+    fn handle_active(&self, carrier: Carrier, message: Message) {
         if let Some(handler) = self.active_handler.get() {
             // SAFETY: the message is released only below, as a handler does not poll.
             handler(self, message.from, message.header, unsafe {

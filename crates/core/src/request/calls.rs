@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::{Completion, Phase, Recipe, Request, RequestId, RequestState, Role, Status};
 use crate::p2p::Envelope;
-use crate::{Comm, Engine, Error, Peer, Process, Result, error};
+use crate::{Comm, Engine, Error, Mode, Peer, Process, Result, error};
 
 #[cold]
 fn stale() -> Error {
@@ -26,14 +26,20 @@ impl Request {
     }
 
     #[inline(always)]
-    fn completion(&self) -> Completion {
-        let mut completion = Completion::of(Status::EMPTY);
-        completion.status.cancelled = self.cancelled;
+    fn status(&self) -> Status {
+        let mut status = Status::EMPTY;
+        status.cancelled = self.cancelled;
         if self.role == Role::Receive && !self.cancelled {
-            completion.status.source = self.peer();
-            completion.status.tag = Some(self.envelope.tag);
-            completion.status.bytes = self.accepted();
+            status.source = self.peer();
+            status.tag = Some(self.envelope.tag);
+            status.bytes = self.accepted();
         }
+        status
+    }
+
+    #[inline(always)]
+    fn completion(&self) -> Completion {
+        let mut completion = Completion::of(self.status());
         if self.extra.is_some() || self.role == Role::Receive && self.len > self.buffer.len() {
             self.amend(&mut completion);
         }
@@ -131,6 +137,23 @@ impl Engine {
         completion
     }
 
+    /// [`finish`](Self::finish) for the usual case, a send or receive that has completed with no
+    /// error and is not persistent. `report` gets its status. False if it is anything else.
+    #[inline(always)]
+    pub fn finish_plainly(&self, id: RequestId, report: Option<impl FnOnce(Status)>) -> bool {
+        let mut exchange = self.exchange.borrow_mut();
+        let Some(request) = exchange.requests.find(id).filter(|it| it.ended_plainly()) else {
+            return false;
+        };
+        if let Some(report) = report {
+            report(request.status());
+        }
+        let (_comm, no_extra) = exchange.requests.remove(id);
+        std::mem::forget(no_extra);
+        drop(exchange);
+        true
+    }
+
     /// `MPI_Request_free`. A pending operation goes on.
     pub fn free_request(&self, id: RequestId) -> Result<()> {
         self.request_state(id)?;
@@ -181,7 +204,10 @@ impl Engine {
         match recipe {
             // SAFETY: the caller's promise.
             Recipe::Send(envelope, data, mode) => unsafe {
-                let sent = self.send_as(id, envelope, data, mode);
+                let comm = (mode == Mode::Buffered)
+                    .then(|| self.request_comm(id))
+                    .flatten();
+                let sent = self.send_as(comm.as_deref(), id, envelope, data, mode);
                 return sent.inspect_err(|_| {
                     self.exchange.borrow_mut().requests[id].phase = Phase::Inactive
                 });

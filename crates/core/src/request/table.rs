@@ -7,7 +7,7 @@ use std::rc::Rc;
 use weft_datatype::Buffer;
 use weft_transport::{Remote, Token};
 
-use crate::p2p::Envelope;
+use crate::p2p::{Charge, Envelope};
 use crate::progress::{Task, TaskId};
 use crate::{Comm, Error, Mode, Result, Status, error};
 
@@ -95,7 +95,7 @@ pub struct Extra {
     /// The payload, where the user's buffer had to be given back.
     pub copy: Box<[u8]>,
     /// What it takes up of the buffer attached for buffered sends.
-    pub buffered: Option<usize>,
+    pub charge: Option<Charge>,
 }
 
 pub struct Request {
@@ -112,7 +112,7 @@ pub struct Request {
     pub len: usize,
     /// How much of the payload has moved.
     pub moved: usize,
-    /// The request at the other end. Of a posted receive, its place in the queue.
+    /// The request at the other end.
     pub partner: u32,
     pub registration: Option<Box<Remote>>,
     pub waiter: Option<TaskId>,
@@ -121,6 +121,26 @@ pub struct Request {
 }
 
 impl Request {
+    #[inline(always)]
+    pub fn begin(&mut self, envelope: Envelope, buffer: Buffer) {
+        self.envelope = envelope;
+        // Dropped afterwards, so that the new one stays in registers.
+        drop(std::mem::replace(&mut self.buffer, buffer));
+    }
+
+    /// Whether it is a send or receive with nothing to report beyond its status.
+    #[inline(always)]
+    pub fn ended_plainly(&self) -> bool {
+        self.phase == Phase::Complete
+            && self.extra.is_none()
+            && !self.abandoned
+            && match self.role {
+                Role::Send(_) => true,
+                Role::Receive => self.len <= self.buffer.len(),
+                Role::Remote | Role::Other => false,
+            }
+    }
+
     pub fn extra(&mut self) -> &mut Extra {
         self.extra.get_or_insert_default()
     }
@@ -149,31 +169,45 @@ pub struct Requests {
     /// Tasks whose transfers have completed.
     pub woken: Vec<TaskId>,
     pub retired: Vec<Remains>,
-    /// The bytes of the attached buffer that are in use.
-    pub buffered: usize,
-    pub completions: u64,
     /// Grows with every completion, and with every other sign of life.
     pub activity: u64,
 }
 
 impl Requests {
-    /// A new request, waiting and with an empty buffer.
+    /// A new request, waiting.
     #[inline(always)]
     pub fn create(&mut self, role: Role, comm: Option<&Rc<Comm>>) -> Result<RequestId> {
-        if self.free.len() <= REUSE_DISTANCE {
+        if !self.has_spare() {
             self.grow()?;
         }
-        let index = self.free.pop_front().unwrap_or_default();
+        Ok(self.take_spare(role, Phase::Waiting, comm))
+    }
+
+    #[inline(always)]
+    pub fn has_spare(&self) -> bool {
+        self.free.len() > REUSE_DISTANCE
+    }
+
+    #[inline(always)]
+    pub fn take_spare(&mut self, role: Role, phase: Phase, comm: Option<&Rc<Comm>>) -> RequestId {
+        let index = self
+            .free
+            .pop_front()
+            .expect("the caller made sure of a spare");
         let request = &mut self.slots[index as usize];
-        request.phase = Phase::Waiting;
+        request.phase = phase;
         request.role = role;
         request.cancelled = false;
         request.abandoned = false;
-        request.len = 0;
         request.waiter = None;
-        // A free slot holds no communicator, so there is nothing to drop.
-        std::mem::forget(std::mem::replace(&mut request.comm, comm.cloned()));
-        Ok(request.id)
+        if role == Role::Receive {
+            request.len = 0;
+        }
+        if comm.is_some() {
+            // A free slot holds no communicator, so there is nothing to drop.
+            std::mem::forget(std::mem::replace(&mut request.comm, comm.cloned()));
+        }
+        request.id
     }
 
     #[cold]
@@ -229,19 +263,21 @@ impl Requests {
         let request = &mut self[id];
         request.id = id.next_generation();
         request.phase = Phase::Free;
-        request.buffer = empty_buffer();
+        if request.buffer.contiguous().is_none() {
+            request.buffer = empty_buffer();
+        }
         (request.comm.take(), request.extra.take())
     }
 
     #[inline(always)]
     pub fn complete(&mut self, id: RequestId) {
-        self.completions += 1;
         self.activity += 1;
         let request = &mut self[id];
         request.phase = Phase::Complete;
         if request.abandoned {
             self.retire(id);
-        } else if let Some(task) = request.waiter.take() {
+        } else if let Some(task) = request.waiter {
+            request.waiter = None;
             self.woken.push(task);
         }
     }
@@ -249,11 +285,6 @@ impl Requests {
     #[cold]
     fn retire(&mut self, id: RequestId) {
         let remains = self.remove(id);
-        self.buffered -= remains
-            .1
-            .as_ref()
-            .and_then(|extra| extra.buffered)
-            .unwrap_or(0);
         self.retired.push(remains);
     }
 

@@ -1,0 +1,158 @@
+//! Short cuts for the usual case of the calls whose time is counted in nanoseconds.
+//!
+//! Each is inlined into its exported function, and handles a contiguous buffer with valid
+//! arguments. For anything else it does nothing and gives false, and the checked path runs. None
+//! opens the gate or calls the program, so objects need no reference and errors need no `Call`.
+//!
+//! # Safety
+//! The arguments must be what the standard asks of the procedure's caller.
+
+#![expect(clippy::missing_safety_doc, reason = "stated once, above")]
+#![expect(clippy::too_many_arguments, reason = "they are the standard's")]
+
+use weft_core::{Entered, Peer, Status};
+
+use crate::Abi;
+use crate::bodies::lifecycle::ENGINE;
+use crate::call::GATE;
+use crate::prelude::*;
+
+/// What the arguments that all these calls share lead to.
+#[inline(always)]
+fn message<'c>(
+    stay: &'c Entered<'static>,
+    (buf, count, datatype): (*mut c_void, i64, usize),
+    comm: usize,
+) -> Option<(Buffer, &'c Rc<Comm>)> {
+    ENGINE.during(stay).get()?;
+    // SAFETY: the tables change only in a checked call, and none can run before the stay ends.
+    let (datatype, comm) = unsafe {
+        let datatype = Datatype::table().during(stay).peek(datatype)?;
+        (datatype, Rc::<Comm>::table().during(stay).peek(comm)?)
+    };
+    let count = usize::try_from(count).ok()?;
+    if count != 0 && Address::may_be_constant(buf.cast()) {
+        return None;
+    }
+    Some((Buffer::dense(buf.cast(), count, datatype)?, comm))
+}
+
+/// The engine refuses any other negative source or tag.
+#[inline(always)]
+fn pattern(source: i32, tag: i32, abi: Abi) -> (Peer, Option<i32>) {
+    let is = |value, constant: &Constant| i64::from(value) == constant.of(abi);
+    let source = match source {
+        _ if is(source, MPI_ANY_SOURCE) => Peer::Any,
+        rank => Peer::Rank(rank),
+    };
+    (source, (!is(tag, MPI_ANY_TAG)).then_some(tag))
+}
+
+#[inline(always)]
+pub unsafe fn mpi_send(
+    buf: *mut c_void,
+    count: i64,
+    datatype: usize,
+    dest: i32,
+    tag: i32,
+    comm: usize,
+    _: Abi,
+) -> bool {
+    let stay = GATE.enter();
+    let Some((data, comm)) = message(&stay, (buf, count, datatype), comm) else {
+        return false;
+    };
+    // SAFETY: see the module.
+    unsafe { comm.try_send(&data, Peer::Rank(dest), tag) }
+}
+
+#[inline(always)]
+pub unsafe fn mpi_recv(
+    buf: *mut c_void,
+    count: i64,
+    datatype: usize,
+    source: i32,
+    tag: i32,
+    comm: usize,
+    status: *mut c_void,
+    abi: Abi,
+) -> bool {
+    let stay = GATE.enter();
+    // SAFETY: see the module.
+    let statuses = unsafe { Statuses::at_address(status.cast(), abi) };
+    let (Some((buffer, comm)), Some(statuses)) =
+        (message(&stay, (buf, count, datatype), comm), statuses)
+    else {
+        return false;
+    };
+    let (source, tag) = pattern(source, tag, abi);
+    let report = statuses
+        .at(0)
+        .map(|fields| move |status: Status| fields.set(status));
+    // SAFETY: see the module.
+    unsafe { comm.try_receive(&buffer, source, tag, report) }
+}
+
+/// Stores the request that `start` gives.
+#[inline(always)]
+unsafe fn nonblocking(
+    buffer: (*mut c_void, i64, usize),
+    comm: usize,
+    (request, abi): (*mut c_void, Abi),
+    start: impl FnOnce(Buffer, &Rc<Comm>) -> Option<RequestId>,
+) -> bool {
+    let stay = GATE.enter();
+    let Some((buffer, comm)) = message(&stay, buffer, comm).filter(|_| !request.is_null()) else {
+        return false;
+    };
+    // SAFETY: see the module.
+    let place = unsafe { Requests::at_address("request", request, abi) };
+    start(buffer, comm).is_some_and(|id| id.store(&place).is_ok())
+}
+
+#[inline(always)]
+pub unsafe fn mpi_isend(
+    buf: *mut c_void,
+    count: i64,
+    datatype: usize,
+    dest: i32,
+    tag: i32,
+    comm: usize,
+    request: *mut c_void,
+    abi: Abi,
+) -> bool {
+    // SAFETY: see the module.
+    unsafe {
+        nonblocking(
+            (buf, count, datatype),
+            comm,
+            (request, abi),
+            #[inline(always)]
+            |data, comm| comm.try_start_send(&data, Peer::Rank(dest), tag),
+        )
+    }
+}
+
+#[inline(always)]
+pub unsafe fn mpi_irecv(
+    buf: *mut c_void,
+    count: i64,
+    datatype: usize,
+    source: i32,
+    tag: i32,
+    comm: usize,
+    request: *mut c_void,
+    abi: Abi,
+) -> bool {
+    let (source, tag) = pattern(source, tag, abi);
+    // SAFETY: see the module. A receive that fails to start has done nothing.
+    unsafe {
+        nonblocking(
+            (buf, count, datatype),
+            comm,
+            (request, abi),
+            #[inline(always)]
+            |buffer, comm| comm.start_receive(buffer, source, tag).ok(),
+        )
+    }
+}
