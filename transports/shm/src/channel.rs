@@ -18,12 +18,19 @@ use crate::cpu::{self, Apart};
 
 const LINE: usize = 64;
 /// The longest payload inside a cell.
-const INLINE: usize = 48;
+pub const INLINE: usize = 48;
 /// A peer cannot have answered this soon, and a look at the shuttle would take the line from it
 /// between its read and its write.
-const QUIET_CYCLES: u64 = 230;
-/// How many cells ahead a sender fetches lines.
-const LOOKAHEAD: u32 = 4;
+const QUIET_CYCLES: u64 = 380;
+/// What a payload outside the cell adds to that.
+const OUTSIDE_CYCLES: u64 = 150;
+/// How many cells ahead each end fetches lines. The receiver is further ahead, so that when the two
+/// keep step it takes no line that the sender has just fetched.
+const WRITE_AHEAD: u32 = 6;
+const READ_AHEAD: u32 = 12;
+/// How many bytes of the next payload each end fetches.
+const WARMED_PER_SEND: u32 = 256;
+const PAYLOAD_READ_AHEAD: usize = 1024;
 
 // The bits of a cell's state. The low byte is the header's kind, and the high half is the mark:
 // the low bits of the sender's ring position, counted from one.
@@ -142,8 +149,12 @@ pub struct Channel {
     /// What this side writes as the shuttle's [`PARITY`] bit.
     signature: u32,
     holds_shuttle: bool,
-    /// When the shuttle left, until it has been gone for [`QUIET_CYCLES`].
-    shuttle_left: Option<u64>,
+    /// When the shuttle is next worth a look, or zero.
+    quiet_until: u64,
+    /// The outgoing bytes up to here are in this core's cache, ready to be written.
+    warm_position: u32,
+    /// How many more to fetch: as many as were sent lately.
+    to_warm: u32,
     peeked_shuttle: bool,
 }
 
@@ -233,7 +244,9 @@ impl Channel {
             // A zeroed shuttle reads as the upper rank's, so it and a lone rank ignore it.
             signature: if side == Side::Lower { PARITY } else { 0 },
             holds_shuttle: side == Side::Lower,
-            shuttle_left: None,
+            quiet_until: 0,
+            warm_position: 0,
+            to_warm: 0,
             peeked_shuttle: false,
         }
     }
@@ -261,12 +274,81 @@ impl Channel {
         if by_shuttle {
             self.holds_shuttle = false;
             self.outgoing.shuttle_parity ^= PARITY;
-            self.shuttle_left = cpu::cycles();
+            let quiet = if len <= INLINE {
+                QUIET_CYCLES
+            } else {
+                QUIET_CYCLES + OUTSIDE_CYCLES
+            };
+            self.quiet_until = cpu::cycles().map_or(0, |now| now + quiet);
         } else {
-            let ahead = self.cell(&self.outgoing, position.wrapping_add(LOOKAHEAD));
-            cpu::prefetch_to_write(std::ptr::from_ref(ahead).cast());
+            self.prefetch_room(position, len);
         }
         Ok(())
+    }
+
+    /// Takes over the lines that the next messages will fill, if they are like the last one.
+    #[inline(always)]
+    fn prefetch_room(&mut self, position: u32, len: usize) {
+        let ring = &self.outgoing;
+        let ahead = self.cell(ring, position.wrapping_add(WRITE_AHEAD));
+        cpu::prefetch_to_write(std::ptr::from_ref(ahead).cast());
+        if len > INLINE {
+            self.to_warm = (self.to_warm + len as u32).min(self.geometry.ring_bytes / 2);
+            self.warm(WARMED_PER_SEND);
+        }
+    }
+
+    /// Takes over up to `most` more bytes of the outgoing ring, so that later sends write to this
+    /// core's own cache. False if none are left to take.
+    #[inline(never)]
+    pub fn warm(&mut self, most: u32) -> bool {
+        let ring = &self.outgoing;
+        if (self.warm_position.wrapping_sub(ring.byte_position) as i32) < 0 {
+            self.warm_position = ring.byte_position;
+        }
+        let wanted = self.to_warm.min(most);
+        let free = self.byte_limit.wrapping_sub(self.warm_position);
+        for offset in (0..wanted.min(free)).step_by(LINE) {
+            cpu::prefetch_to_write(self.byte(ring, self.warm_position.wrapping_add(offset)));
+        }
+        self.warm_position = self
+            .warm_position
+            .wrapping_add(wanted.min(free).next_multiple_of(LINE as u32));
+        self.to_warm -= wanted.min(free);
+        if free < wanted {
+            let limit = self.byte_limit;
+            self.refresh_limits();
+            return self.byte_limit != limit;
+        }
+        self.to_warm != 0
+    }
+
+    /// Fetches later messages while this one is handled.
+    #[inline(always)]
+    fn prefetch_backlog(&self) {
+        let ring = &self.incoming;
+        let ahead = self.cell(ring, ring.cell_position.wrapping_add(READ_AHEAD));
+        cpu::prefetch_to_read(std::ptr::from_ref(ahead).cast());
+    }
+
+    #[inline(always)]
+    fn prefetch_payloads(&self, len: usize) {
+        let ring = &self.incoming;
+        let next = ring.cell_position.wrapping_add(1);
+        // Relaxed: nothing is read on the strength of it.
+        if self.cell(ring, next).state.load(Ordering::Relaxed) & MARK == mark(next) {
+            for offset in (0..len.min(PAYLOAD_READ_AHEAD)).step_by(LINE) {
+                cpu::prefetch_to_read(
+                    self.byte(ring, ring.byte_position.wrapping_add(offset as u32)),
+                );
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn byte(&self, ring: &Ring, position: u32) -> *mut u8 {
+        ring.bytes
+            .wrapping_add((position & (self.geometry.ring_bytes - 1)) as usize)
     }
 
     #[inline(always)]
@@ -297,8 +379,7 @@ impl Channel {
         }
         self.outgoing.cell_position = self.outgoing.cell_position.wrapping_add(1);
         self.outgoing.byte_position = end;
-        let offset = (start & (size - 1)) as usize;
-        Ok((self.outgoing.bytes.wrapping_add(offset), end))
+        Ok((self.byte(&self.outgoing, start), end))
     }
 
     #[inline(always)]
@@ -309,12 +390,16 @@ impl Channel {
 
     #[cold]
     fn find_room(&mut self, end: u32) -> Result<(), TryAgain> {
+        self.refresh_limits();
+        self.fits(end).then_some(()).ok_or(TryAgain)
+    }
+
+    fn refresh_limits(&mut self) {
         let signals = self.outgoing.signals;
         // Acquire: the receiver's reads happen before the space is written again.
         let consumed = signals.consumed.0.load(Ordering::Acquire);
         self.cell_limit = (consumed as u32).wrapping_add(self.geometry.cells);
         self.byte_limit = ((consumed >> 32) as u32).wrapping_add(self.geometry.ring_bytes);
-        self.fits(end).then_some(()).ok_or(TryAgain)
     }
 
     /// The next message. A `patient` caller is spinning, and will look again soon.
@@ -334,7 +419,12 @@ impl Channel {
                 ring.bytes.wrapping_add((start & (size - 1)) as usize) as *const u8
             };
             // SAFETY: the mark is that of the next position, and a stale cell's is a lap behind.
-            return Some(unsafe { cell.read(state, locate) });
+            let arrival = unsafe { cell.read(state, locate) };
+            self.prefetch_backlog();
+            if arrival.len > INLINE {
+                self.prefetch_payloads(arrival.len);
+            }
+            return Some(arrival);
         }
         if self.holds_shuttle || patient && self.is_quiet() {
             return None;
@@ -351,10 +441,10 @@ impl Channel {
 
     #[inline(always)]
     fn is_quiet(&mut self) -> bool {
-        let recent =
-            |&left: &u64| cpu::cycles().is_some_and(|now| now.wrapping_sub(left) < QUIET_CYCLES);
-        self.shuttle_left = self.shuttle_left.filter(recent);
-        self.shuttle_left.is_some()
+        if self.quiet_until != 0 && cpu::cycles() >= Some(self.quiet_until) {
+            self.quiet_until = 0;
+        }
+        self.quiet_until != 0
     }
 
     /// Consumes the message last peeked. True if the sender was waiting for the room.

@@ -9,6 +9,13 @@ mod hints {
         Some(unsafe { std::arch::x86_64::_rdtsc() })
     }
 
+    #[inline(always)]
+    pub fn prefetch_to_read(line: *const u8) {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        // SAFETY: a prefetch never faults.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(line.cast()) }
+    }
+
     /// Starts to take a cache line over for writing.
     #[inline(always)]
     pub fn prefetch_to_write(line: *const u8) {
@@ -23,10 +30,12 @@ mod hints {
         None
     }
 
+    pub fn prefetch_to_read(_line: *const u8) {}
+
     pub fn prefetch_to_write(_line: *const u8) {}
 }
 
-pub use hints::{cycles, prefetch_to_write};
+pub use hints::{cycles, prefetch_to_read, prefetch_to_write};
 
 /// Keeps a value off its neighbours' lines, and off those that are prefetched with them.
 #[repr(C, align(128))]

@@ -27,7 +27,7 @@ use weft_transport::{
 
 use arena::Arena;
 use bell::Bell;
-use channel::{Channel, Geometry, Side};
+use channel::{Channel, Geometry, INLINE, Side};
 use directory::{Card, Directory, MAX_RANKS};
 use single_copy::Access;
 
@@ -38,8 +38,8 @@ const BURST: u32 = 64;
 /// How many empty polls pass between looks at every channel. A look finds a message whose sender
 /// saw its channel watched just as that ended.
 const SWEEP_INTERVAL: u32 = 4096;
-/// Up to here, two copies through a channel beat the system calls of a single copy.
-const EAGER_LIMIT: usize = 20 << 10;
+/// How much of a ring one idle poll prepares: about what a core can fetch at once.
+const WARMED_PER_POLL: u32 = 1024;
 const FRAGMENT: usize = 16 << 10;
 
 /// A rank's place on its node.
@@ -77,6 +77,8 @@ pub struct Shm {
     turn: usize,
     burst: u32,
     until_sweep: u32,
+    /// The link whose ring an idle poll prepares for more payloads.
+    warming: Option<Link>,
     /// The link of the message that awaits its release.
     delivering: Link,
     /// A caller whose channel could not be mapped.
@@ -136,6 +138,7 @@ impl Shm {
             turn: 0,
             burst: 0,
             until_sweep: SWEEP_INTERVAL,
+            warming: None,
             delivering: Link(0),
             failure: None,
             card,
@@ -209,6 +212,9 @@ impl Shm {
             pair.starved = true;
             return Err(TryAgain);
         }
+        if len > INLINE {
+            self.warming = Some(link);
+        }
         if !pair.channel.is_watched_by_peer() {
             pair.card.callers.add(self.local_rank);
         }
@@ -241,6 +247,10 @@ impl Shm {
             }
             self.answer_plea(message.payload);
             return self.message_after_plea();
+        }
+        if let Some(link) = self.warming.filter(|_| patient) {
+            let more = self.pairs[link.0 as usize].channel.warm(WARMED_PER_POLL);
+            self.warming = more.then_some(link);
         }
         self.until_sweep -= 1;
         if self.until_sweep == 0 {
@@ -337,7 +347,7 @@ impl Transport for Shm {
         let max_payload = self.geometry.max_payload();
         Capabilities {
             max_payload,
-            eager_limit: max_payload.min(EAGER_LIMIT),
+            eager_limit: max_payload,
             fragment: max_payload.min(FRAGMENT),
         }
     }

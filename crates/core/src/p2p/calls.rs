@@ -309,7 +309,7 @@ impl Comm {
         mode: Mode,
     ) -> Result<()> {
         // SAFETY: the request completes before this returns.
-        let id = unsafe { self.post_send(envelope, data, mode) }?;
+        let id = unsafe { self.post_send(envelope, data, mode, !self.engine().crowded()) }?;
         self.engine().wait(id)?.into_result().map(drop)
     }
 
@@ -321,6 +321,7 @@ impl Comm {
         envelope: Envelope,
         data: Buffer,
         mode: Mode,
+        awaited: bool,
     ) -> Result<RequestId> {
         let engine = self.engine();
         let id = engine
@@ -328,6 +329,7 @@ impl Comm {
             .borrow_mut()
             .requests
             .create(Role::Send(mode), Some(self))?;
+        engine.exchange.borrow_mut().requests[id].awaited = awaited;
         // SAFETY: the caller's promise.
         let sent = unsafe { engine.send_as(Some(self), id, envelope, data, mode) };
         sent.inspect_err(|_| drop(engine.exchange.borrow_mut().requests.remove(id)))?;
@@ -350,7 +352,7 @@ impl Comm {
             return self.null_request();
         };
         // SAFETY: the caller's promise.
-        let id = unsafe { self.post_send(envelope, data, mode) }?;
+        let id = unsafe { self.post_send(envelope, data, mode, false) }?;
         self.engine().hand_over_deferred();
         Ok(id)
     }

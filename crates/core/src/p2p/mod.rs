@@ -7,6 +7,7 @@ mod active;
 mod buffered;
 mod calls;
 mod cancel;
+mod chooser;
 mod direct;
 mod envelope;
 mod flow;
@@ -40,6 +41,7 @@ pub(crate) struct Exchange {
     posted: matching::Posted,
     unexpected: matching::Unexpected,
     flow: flow::Flow,
+    chooser: chooser::Chooser,
     /// The partners with something queued.
     backlog: Vec<Process>,
     /// Offers that are not answered yet.
@@ -56,6 +58,7 @@ impl Exchange {
             posted: matching::Posted::default(),
             unexpected: matching::Unexpected::default(),
             flow,
+            chooser: chooser::Chooser::default(),
             backlog: Vec::new(),
             open_offers: 0,
         }

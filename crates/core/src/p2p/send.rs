@@ -93,6 +93,7 @@ impl Partner {
         let place = request.registration.as_deref().filter(|_| !self.is_full);
         let (kind, rest) = match place {
             _ if carried => (wire::OFFER_WITH, len),
+            Some(_) if request.awaited => (wire::OFFER_AWAITED, size_of::<Remote>()),
             Some(_) => (wire::OFFER_AT, size_of::<Remote>()),
             None => (wire::BARE_OFFER, 0),
         };
@@ -142,7 +143,7 @@ impl Partner {
             None => (request.len / 4)
                 .next_multiple_of(64)
                 .max(PACKED_PIECE / 2)
-                .min(self.limits.fragment),
+                .min(self.limits.max_payload),
         };
         while requests[id].moved < requests[id].len {
             let request = &mut requests[id];

@@ -105,6 +105,8 @@ pub struct Request {
     pub cancelled: bool,
     /// Nobody will ask for its result.
     pub abandoned: bool,
+    /// A blocking call spins until it completes.
+    pub awaited: bool,
     /// Of a receive: the pattern, and once matched the message's own.
     pub envelope: Envelope,
     pub buffer: Buffer,
@@ -199,6 +201,7 @@ impl Requests {
         request.role = role;
         request.cancelled = false;
         request.abandoned = false;
+        request.awaited = false;
         request.waiter = None;
         if role == Role::Receive {
             request.len = 0;
@@ -228,6 +231,7 @@ impl Requests {
             role: Role::Other,
             cancelled: false,
             abandoned: false,
+            awaited: false,
             envelope: Envelope::default(),
             buffer: empty_buffer(),
             len: 0,
