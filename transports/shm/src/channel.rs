@@ -11,7 +11,7 @@
 use std::cell::UnsafeCell;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 
-use weft_transport::{Header, TryAgain};
+use weft_transport::{Header, Message, Process, TryAgain};
 
 use crate::assist::Claims;
 use crate::cpu::{self, Apart};
@@ -134,6 +134,23 @@ pub struct Arrival {
     pub header: Header,
     pub payload: *const u8,
     pub len: usize,
+}
+
+impl Arrival {
+    #[inline(always)]
+    pub fn from(self, from: Process) -> Message {
+        let Self {
+            header,
+            payload,
+            len,
+        } = self;
+        Message {
+            from,
+            header,
+            payload,
+            len,
+        }
+    }
 }
 
 /// One rank's end of a pair.

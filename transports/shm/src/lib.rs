@@ -236,12 +236,7 @@ impl Shm {
                 continue;
             };
             self.delivering = link;
-            let message = Message {
-                from: pair.process,
-                header: arrival.header,
-                payload: arrival.payload,
-                len: arrival.len,
-            };
+            let message = arrival.from(pair.process);
             if message.header.kind < Header::FIRST_PRIVATE_KIND {
                 return Some(message);
             }
@@ -257,6 +252,35 @@ impl Shm {
             self.sweep();
         }
         None
+    }
+
+    /// Gives `take` the message being delivered and releases it, and does the same with those of
+    /// its kind that follow on its link, for as long as `take` wants more.
+    #[inline(always)]
+    pub fn release_run(&mut self, mut message: Message, mut take: impl FnMut(Message) -> bool) {
+        let pair = &mut self.pairs[self.delivering.0 as usize];
+        let mut burst = self.burst;
+        loop {
+            let more = take(message);
+            if pair.channel.consume() {
+                self.bell.wake(&pair.card.identity);
+            }
+            burst += 1;
+            let next = (more && burst < BURST).then(
+                #[inline(always)]
+                || pair.channel.peek(true),
+            );
+            match next.flatten() {
+                Some(next) if next.header.kind == message.header.kind => {
+                    message = next.from(message.from)
+                }
+                _ => break,
+            }
+        }
+        self.burst = burst;
+        if burst >= BURST {
+            self.next_turn();
+        }
     }
 
     /// Reporting nothing after a plea could put the caller to sleep with messages waiting.
@@ -378,7 +402,7 @@ impl Transport for Shm {
             self.bell.wake(&pair.card.identity);
         }
         self.burst += 1;
-        if self.burst == BURST {
+        if self.burst >= BURST {
             self.next_turn();
         }
     }

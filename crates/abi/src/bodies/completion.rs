@@ -185,12 +185,28 @@ impl<'c> List<'c> {
         found
     }
 
+    /// Finishes requests from `start` on while they are of the usual kind. Gives the first other.
+    #[inline(never)]
+    fn finish_plain_run(self, start: usize, statuses: Statuses) -> usize {
+        let finish = |index| finish_plainly(self.call, self.requests, index, statuses.at(index));
+        (start..self.count)
+            .find(|&index| !matches!(finish(index), Ok(true)))
+            .unwrap_or(self.count)
+    }
+
     /// Concludes every request, waiting for those that are pending.
     #[inline(always)]
     fn conclude_all(self, statuses: Statuses) -> Result<()> {
         let mut outcome = Outcome::new(self.call, statuses);
         let mut checked = false;
-        for index in 0..self.count {
+        let mut index = 0;
+        while index < self.count {
+            if self.then == Then::Finish && outcome.first_failure.is_none() {
+                index = self.finish_plain_run(index, statuses);
+                if index == self.count {
+                    break;
+                }
+            }
             let status = statuses.at(index);
             let result = loop {
                 if self.then == Then::Finish
@@ -200,8 +216,10 @@ impl<'c> List<'c> {
                 }
                 match self.state(index)? {
                     Some((id, Pending)) => {
+                        self.call.engine().glance();
                         // A bad handle further on is an error now, not after a wait that may hang.
-                        if !std::mem::replace(&mut checked, true) {
+                        if !checked && matches!(self.state(index)?, Some((_, Pending))) {
+                            checked = true;
                             self.any_pending(index + 1)?;
                         }
                         self.call.engine().wait_for(id)?;
@@ -214,6 +232,7 @@ impl<'c> List<'c> {
                 }
             };
             outcome.note(index, index, result)?;
+            index += 1;
         }
         outcome.finish()
     }

@@ -1,4 +1,4 @@
-//! Sends and receives: by rank for the front ends, and by process for the core's own algorithms.
+//! Sends and receives as the front ends call them: by rank in a communicator.
 
 use std::fmt;
 use std::rc::Rc;
@@ -6,11 +6,9 @@ use std::rc::Rc;
 use weft_datatype::Buffer;
 
 use super::Envelope;
+use super::send::AWAITED_EAGER_LIMIT;
 use crate::request::{Phase, Recipe, Role};
-use crate::{
-    Comm, Completion, Context, Engine, Error, Process, RequestId, RequestState, Result, Status,
-    Transfer, error,
-};
+use crate::{Comm, Completion, Error, Process, RequestId, Result, Status, error};
 
 /// The largest tag.
 pub const TAG_UPPER_BOUND: i32 = i32::MAX;
@@ -46,107 +44,6 @@ fn bad_tag(tag: i32) -> Error {
     error!(Tag, "tag = {tag} is not in 0 to {TAG_UPPER_BOUND}")
 }
 
-impl Engine {
-    /// Starts a standard send.
-    ///
-    /// # Safety
-    /// `data` stays readable until the transfer completes or is dropped.
-    #[inline]
-    pub unsafe fn send(
-        &self,
-        to: Process,
-        context: Context,
-        tag: i32,
-        data: Buffer,
-    ) -> Transfer<'_> {
-        let (envelope, mut exchange) =
-            (Envelope::new(context, to, tag), self.exchange.borrow_mut());
-        // SAFETY: the caller's promise.
-        if unsafe { exchange.try_eager(envelope, &data) } {
-            return Transfer::new(self, Ok(None));
-        }
-        let created = exchange.requests.create(Role::Send(Mode::Standard), None);
-        // SAFETY: the caller's promise.
-        let posted = created.inspect(|&id| unsafe { exchange.post_send(id, envelope, data) });
-        Transfer::new(self, posted.map(Some))
-    }
-
-    /// Starts a receive.
-    ///
-    /// # Safety
-    /// `buffer` stays writable until the transfer completes or is dropped.
-    pub unsafe fn receive(
-        &self,
-        from: Process,
-        context: Context,
-        tag: i32,
-        buffer: Buffer,
-    ) -> Transfer<'_> {
-        let (pattern, mut exchange) = (
-            Envelope::new(context, from, tag),
-            self.exchange.borrow_mut(),
-        );
-        let created = exchange.requests.create(Role::Receive, None);
-        // SAFETY: the caller's promise.
-        let posted = created.inspect(|&id| unsafe { exchange.post_receive(id, pattern, buffer) });
-        Transfer::new(self, posted.map(Some))
-    }
-
-    /// Starts a send under a new or restarted request.
-    ///
-    /// # Safety
-    /// `data` stays readable until the request completes.
-    #[inline(always)]
-    pub(crate) unsafe fn send_as(
-        &self,
-        comm: Option<&Comm>,
-        id: RequestId,
-        envelope: Envelope,
-        data: Buffer,
-        mode: Mode,
-    ) -> Result<()> {
-        let mut exchange = self.exchange.borrow_mut();
-        // SAFETY: the caller's promise.
-        if mode == Mode::Standard && unsafe { exchange.try_eager(envelope, &data) } {
-            exchange.requests[id].phase = Phase::Complete;
-            return Ok(());
-        }
-        drop(exchange);
-        // SAFETY: the caller's promise.
-        unsafe { self.send_slowly(comm, id, envelope, data, mode) }
-    }
-
-    /// # Safety
-    /// As for `send_as`.
-    #[inline(never)]
-    unsafe fn send_slowly(
-        &self,
-        comm: Option<&Comm>,
-        id: RequestId,
-        envelope: Envelope,
-        data: Buffer,
-        mode: Mode,
-    ) -> Result<()> {
-        if mode == Mode::Buffered {
-            // SAFETY: the caller's promise.
-            unsafe { self.send_buffered(comm, envelope, data) }?;
-            self.exchange.borrow_mut().requests.complete(id);
-            return Ok(());
-        }
-        let mut exchange = self.exchange.borrow_mut();
-        // SAFETY: the caller's promise.
-        unsafe { exchange.post_send(id, envelope, data) };
-        let partner = exchange.partners.get(envelope.process());
-        let needs_credit = partner.is_some_and(|it| it.credit <= 0 && !it.sends.is_empty());
-        drop(exchange);
-        if needs_credit {
-            // It has probably arrived, and a program that only sends would never look.
-            self.poll(crate::progress::Poller::Test);
-        }
-        Ok(())
-    }
-}
-
 impl Comm {
     #[cold]
     fn bad_rank(&self, name: &str, peer: Peer) -> Error {
@@ -159,7 +56,7 @@ impl Comm {
 
     /// None for `MPI_PROC_NULL`.
     #[inline(always)]
-    fn destination(&self, dest: Peer, tag: i32) -> Result<Option<Envelope>> {
+    pub(super) fn destination(&self, dest: Peer, tag: i32) -> Result<Option<Envelope>> {
         match dest {
             _ if tag < 0 => Err(bad_tag(tag)),
             Peer::Rank(rank) if (rank as u32) < self.peers().size() => {
@@ -222,12 +119,13 @@ impl Comm {
             return false;
         };
         // SAFETY: the caller's promise.
-        unsafe {
-            self.engine()
-                .exchange
-                .borrow_mut()
-                .try_eager(envelope, data)
-        }
+        data.len() <= AWAITED_EAGER_LIMIT
+            && unsafe {
+                self.engine()
+                    .exchange
+                    .borrow_mut()
+                    .try_eager(envelope, data)
+            }
     }
 
     /// [`try_send`](Self::try_send), with a request that is complete.
@@ -242,12 +140,9 @@ impl Comm {
         if !(exchange.requests.has_spare() && unsafe { exchange.try_eager(envelope, data) }) {
             return None;
         }
-        // It cannot fail, so it needs no communicator.
-        Some(
-            exchange
-                .requests
-                .take_spare(Role::Send(Mode::Standard), Phase::Complete, None),
-        )
+        let (role, requests) = (Role::Send(Mode::Standard), &mut exchange.requests);
+        // SAFETY: a spare was found above. The send cannot fail now, so it needs no communicator.
+        Some(unsafe { requests.take_spare(role, Phase::Complete, None) })
     }
 
     /// A receive, if its arguments are right and a short message for it comes in a moment. No other
@@ -286,16 +181,14 @@ impl Comm {
         tag: i32,
         mode: Mode,
     ) -> Result<()> {
-        let Some(envelope) = self.destination(dest, tag)? else {
-            return Ok(());
-        };
-        let exchange = &self.engine().exchange;
         // SAFETY: the caller's promise.
-        unsafe {
-            if mode == Mode::Standard && exchange.borrow_mut().try_eager(envelope, &data) {
-                return Ok(());
-            }
-            self.send_and_wait(envelope, data, mode)
+        if mode == Mode::Standard && unsafe { self.try_send(&data, dest, tag) } {
+            return Ok(());
+        }
+        match self.destination(dest, tag)? {
+            // SAFETY: the caller's promise.
+            Some(envelope) => unsafe { self.send_and_wait(envelope, data, mode) },
+            None => Ok(()),
         }
     }
 
@@ -324,14 +217,17 @@ impl Comm {
         awaited: bool,
     ) -> Result<RequestId> {
         let engine = self.engine();
-        let id = engine
-            .exchange
-            .borrow_mut()
-            .requests
-            .create(Role::Send(mode), Some(self))?;
-        engine.exchange.borrow_mut().requests[id].awaited = awaited;
+        let mut exchange = engine.exchange.borrow_mut();
+        let id = exchange.requests.create(Role::Send(mode), Some(self))?;
+        exchange.requests[id].awaited = awaited;
+        drop(exchange);
         // SAFETY: the caller's promise.
-        let sent = unsafe { engine.send_as(Some(self), id, envelope, data, mode) };
+        let sent = unsafe {
+            match awaited {
+                true => engine.send_slowly(Some(self), id, envelope, data, mode),
+                false => engine.send_as(Some(self), id, envelope, data, mode),
+            }
+        };
         sent.inspect_err(|_| drop(engine.exchange.borrow_mut().requests.remove(id)))?;
         Ok(id)
     }
@@ -406,8 +302,12 @@ impl Comm {
         let id = exchange.requests.create(Role::Receive, Some(self))?;
         // SAFETY: the caller's promise.
         unsafe { exchange.post_receive(id, pattern, buffer) };
+        // The answer to an offer may have found no room.
+        let answered = exchange.has_backlog();
         drop(exchange);
-        self.engine().hand_over_deferred();
+        if answered {
+            self.engine().hand_over_deferred();
+        }
         Ok(id)
     }
 
@@ -453,104 +353,4 @@ impl Comm {
         let recipe = pattern.map_or(Recipe::Nothing, |it| Recipe::Receive(it, buffer));
         self.engine().persistent(self, Role::Receive, recipe)
     }
-
-    /// Starts the send of a send-receive, once both halves are known to be valid. With no `data`,
-    /// it sends a copy of `buffer`.
-    ///
-    /// # Safety
-    /// `data` stays readable until the request completes; without it, `buffer` is readable now.
-    #[inline(always)]
-    unsafe fn start_send_half(self: &Rc<Self>, pair: &SendReceive) -> Result<Option<RequestId>> {
-        self.pattern(pair.source, pair.receive_tag)?;
-        let Some(envelope) = self.destination(pair.dest, pair.send_tag)? else {
-            return Ok(None);
-        };
-        let mut exchange = self.engine().exchange.borrow_mut();
-        let mut data = pair.data.as_ref().unwrap_or(&pair.buffer).clone();
-        // SAFETY: the caller's promise.
-        if unsafe { exchange.try_eager(envelope, &data) } {
-            return Ok(None);
-        }
-        let id = exchange
-            .requests
-            .create(Role::Send(Mode::Standard), Some(self))?;
-        // SAFETY: the caller's promise; the request owns any copy.
-        unsafe {
-            if pair.data.is_none() {
-                let request = &mut exchange.requests[id];
-                request.buffer = data;
-                request.take_copy();
-                data = request.buffer.clone();
-            }
-            exchange.post_send(id, envelope, data);
-        }
-        Ok(Some(id))
-    }
-
-    /// `MPI_Sendrecv` and `MPI_Sendrecv_replace`.
-    ///
-    /// # Safety
-    /// Both buffers are valid.
-    #[inline]
-    pub unsafe fn send_receive(self: &Rc<Self>, pair: SendReceive) -> Result<Completion> {
-        // SAFETY: both halves complete before this returns.
-        let (send, received) = unsafe {
-            (
-                self.start_send_half(&pair)?,
-                self.receive(pair.buffer, pair.source, pair.receive_tag),
-            )
-        };
-        if let Some(send) = send {
-            self.engine().wait(send)?.into_result()?;
-        }
-        received
-    }
-
-    /// `MPI_Isendrecv` and `MPI_Isendrecv_replace`.
-    ///
-    /// # Safety
-    /// Both buffers stay valid until the request completes.
-    pub unsafe fn start_send_receive(self: &Rc<Self>, pair: SendReceive) -> Result<RequestId> {
-        // SAFETY: the caller's promise.
-        let (send, receive) = unsafe {
-            (
-                self.start_send_half(&pair)?,
-                self.start_receive(pair.buffer, pair.source, pair.receive_tag)?,
-            )
-        };
-        let Some(send) = send else {
-            return Ok(receive);
-        };
-        let engine = self.engine().clone();
-        self.engine().spawn(Some(self), async move {
-            let sent = engine.completion(send).await;
-            let received = engine.completion(receive).await;
-            sent.and(received)
-        })
-    }
-}
-
-impl Engine {
-    /// Awaits a request, and finishes it.
-    pub async fn completion(&self, id: RequestId) -> Result<Status> {
-        std::future::poll_fn(|_| {
-            if self.request_state(id)? != RequestState::Pending {
-                return std::task::Poll::Ready(self.finish(id).into_result());
-            }
-            self.exchange.borrow_mut().requests[id].waiter = self.tasks.await_transfer();
-            std::task::Poll::Pending
-        })
-        .await
-    }
-}
-
-/// The arguments of a send-receive.
-pub struct SendReceive {
-    /// None sends what `buffer` holds at the start.
-    pub data: Option<Buffer>,
-    pub dest: Peer,
-    pub send_tag: i32,
-    pub buffer: Buffer,
-    pub source: Peer,
-    pub receive_tag: Option<i32>,
 }

@@ -47,6 +47,9 @@ impl Posted {
     #[inline(never)]
     fn look_up(&mut self, context: u64, peer: u32, tag: i32) -> Option<Slot> {
         let (message, kinds) = (Envelope { context, peer, tag }, self.wildcard_kinds | 1);
+        if kinds == 1 {
+            return self.queue.lookup(0, message, |_| true);
+        }
         let kinds = (0..4).filter(|kind| kinds & 1 << kind != 0);
         kinds
             .filter_map(|kind| self.queue.lookup(0, message.masked(kind), |_| true))
@@ -73,7 +76,7 @@ impl Unexpected {
         self.queue.is_empty()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, envelope: Envelope, message: Stored) {
         self.cost += message.cost();
         self.queue.push(envelope, message);

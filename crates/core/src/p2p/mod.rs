@@ -13,10 +13,12 @@ mod envelope;
 mod flow;
 mod matching;
 mod partner;
+mod post;
 mod probe;
 mod queue;
 mod receive;
 mod send;
+mod send_receive;
 mod stored;
 mod wire;
 
@@ -24,10 +26,11 @@ use weft_transport::{Event, Header, Message};
 
 pub(crate) use buffered::Charge;
 pub use buffered::{AttachedBuffer, SendBuffer};
-pub use calls::{Mode, Peer, SendReceive, TAG_UPPER_BOUND};
+pub use calls::{Mode, Peer, TAG_UPPER_BOUND};
 pub(crate) use envelope::Envelope;
 pub use probe::MatchedMessage;
-pub(crate) use wire::ACTIVE;
+pub use send_receive::SendReceive;
+pub(crate) use wire::{ACTIVE, EAGER};
 
 use crate::request::{Phase, Requests};
 use crate::routes::{Carrier, Routes};
@@ -75,6 +78,11 @@ impl Exchange {
         !self.backlog.is_empty() || !self.requests.retired.is_empty()
     }
 
+    #[inline(always)]
+    pub fn has_backlog(&self) -> bool {
+        !self.backlog.is_empty()
+    }
+
     /// Whether more messages are awaited.
     #[inline(always)]
     pub fn has_posted(&self) -> bool {
@@ -94,7 +102,7 @@ impl Exchange {
     pub fn handle(&mut self, carrier: Carrier, event: Event) {
         self.requests.activity += 1;
         match event {
-            Event::Message(message) => self.accept(carrier, &message),
+            Event::Message(message) => self.accept(carrier, message),
             Event::Bulk { from, header, len } => self.place_bulk(carrier, from, header, len),
             Event::Done(token) => self.transfer_done(RequestId::from_bits(token.0)),
             Event::Failed { peer, cause } => self.fail(peer, &cause),
@@ -102,22 +110,13 @@ impl Exchange {
     }
 
     /// Acts on a message, and releases it.
-    #[inline(always)]
-    pub fn accept(&mut self, carrier: Carrier, message: &Message) {
-        self.requests.activity += 1;
+    fn accept(&mut self, carrier: Carrier, message: Message) {
+        let Message { from, header, .. } = message;
         // SAFETY: nothing keeps the slice beyond the release.
         let payload = unsafe { message.bytes() };
-        let Header { kind, tag, key } = message.header;
-        if kind == wire::EAGER {
-            self.arrive(carrier, message.from, message.header, payload);
-        } else {
-            // A copy, so that only this branch keeps the header in memory.
-            self.control(carrier, message.from, Header { kind, tag, key }, payload);
+        if header.kind == wire::EAGER {
+            return self.arrive(carrier, message);
         }
-    }
-
-    #[inline(never)]
-    fn control(&mut self, carrier: Carrier, from: Process, header: Header, payload: &[u8]) {
         if header.kind <= wire::LAST_MATCHED {
             self.arrive_offer(carrier, Envelope::of(from, header), header.kind, payload);
             return self.owe(from, flow::cost(header.kind, payload.len()));

@@ -4,10 +4,6 @@
 //! for the kind of pattern that it used. A removed entry leaves a hole. Holes and indexes go when
 //! the queue is empty, or is about to grow while half of it is holes.
 
-use std::hash::BuildHasher;
-
-use rustc_hash::FxBuildHasher;
-
 use super::envelope::{Envelope, Wildcards};
 
 /// How far a search goes in order before it builds an index.
@@ -29,6 +25,8 @@ struct Chain {
 struct Index {
     wildcards: Wildcards,
     chains: Vec<Chain>,
+    /// The bits of a hash that do not choose a chain.
+    shift: u32,
     /// By slot. Slots beyond its end are added by the next search.
     next: Vec<u32>,
 }
@@ -36,15 +34,22 @@ struct Index {
 impl Index {
     #[inline(always)]
     fn chain_of(&self, envelope: Envelope) -> usize {
-        FxBuildHasher.hash_one(envelope.masked(self.wildcards)) as usize & (self.chains.len() - 1)
+        // Fibonacci hashing, which spreads consecutive tags and ranks evenly.
+        const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
+        let Envelope { context, peer, tag } = envelope.masked(self.wildcards);
+        let word = (u64::from(peer) << 32 | u64::from(tag as u32))
+            .wrapping_add(context.wrapping_mul(GOLDEN));
+        (word.wrapping_mul(GOLDEN) >> self.shift) as usize
     }
 
+    #[inline(never)]
     fn catch_up<T>(&mut self, entries: &[(Envelope, Option<T>)]) {
         if entries.len() > 2 * self.chains.len() {
             // Generous while it is small; a flood's index must stay within its budget of memory.
             let chains = (entries.len() / 2 + 1).max(entries.len().min(KEPT_ENTRIES) * 2);
             let (first, last) = (NONE, NONE);
             self.chains = vec![Chain { first, last }; chains.next_power_of_two()];
+            self.shift = u64::BITS - self.chains.len().ilog2();
             self.next.clear();
         }
         let indexed = self.next.len();
@@ -166,7 +171,7 @@ impl<T> Queue<T> {
     }
 
     /// The first entry that is `wanted` and whose envelope, masked with `wildcards`, is `key`.
-    #[inline]
+    #[inline(always)]
     pub fn lookup(
         &mut self,
         wildcards: Wildcards,
@@ -182,6 +187,7 @@ impl<T> Queue<T> {
             self.indexes.push(Index {
                 wildcards,
                 chains,
+                shift: 0,
                 next,
             });
             self.indexes.len() - 1

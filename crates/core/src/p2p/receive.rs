@@ -1,16 +1,48 @@
 //! The receiver's side of the protocols.
 
 use weft_datatype::Buffer;
-use weft_transport::{Header, Remote, Span, Started};
+use weft_transport::{Header, Message, Remote, Span, Started};
 
 use super::chooser::Way;
+use super::matching::{Posted, Unexpected};
 use super::queue::Slot;
 use super::stored::Stored;
 use super::wire::{self, Offer};
 use super::{Envelope, Exchange, flow};
-use crate::request::{Phase, Request, Role};
+use crate::request::{Phase, Request, Requests, Role};
 use crate::routes::Carrier;
 use crate::{Process, RequestId};
+
+#[inline(always)]
+fn deliver_whole(requests: &mut Requests, id: RequestId, envelope: Envelope, payload: &[u8]) {
+    let request = &mut requests[id];
+    (request.envelope, request.len) = (envelope, payload.len());
+    let len = request.accepted();
+    // SAFETY: a request's buffer is valid until it completes, and takes this much.
+    unsafe { request.buffer.unpack(0, payload.as_ptr(), len) };
+    requests.complete(id);
+}
+
+/// Gives an eager message to its receive, or stores it.
+///
+/// # Safety
+/// The message is not yet released.
+#[inline(always)]
+unsafe fn match_eager(
+    posted: &mut Posted,
+    unexpected: &mut Unexpected,
+    requests: &mut Requests,
+    message: Message,
+) {
+    // SAFETY: the caller's promise.
+    let (envelope, payload) = (Envelope::of(message.from, message.header), unsafe {
+        message.bytes()
+    });
+    match posted.take(envelope) {
+        Some(id) => deliver_whole(requests, id, envelope, payload),
+        None => unexpected.push(envelope, Stored::new(wire::EAGER, payload)),
+    }
+}
 
 impl Exchange {
     /// Starts a receive under a request.
@@ -54,26 +86,47 @@ impl Exchange {
     }
 
     /// Matches an eager message that has just come in, and releases it.
-    #[inline(always)]
-    pub(super) fn arrive(
-        &mut self,
-        carrier: Carrier,
-        from: Process,
-        header: Header,
-        payload: &[u8],
-    ) {
-        let envelope = Envelope::of(from, header);
-        match self.posted.take(envelope) {
-            Some(id) => self.deliver_whole(id, envelope, payload),
-            None => self.store(envelope, wire::EAGER, payload),
-        }
+    pub(super) fn arrive(&mut self, carrier: Carrier, message: Message) {
+        // SAFETY: the message is not yet released.
+        unsafe {
+            match_eager(
+                &mut self.posted,
+                &mut self.unexpected,
+                &mut self.requests,
+                message,
+            )
+        };
         self.routes.release(carrier);
-        self.owe(from, flow::cost(wire::EAGER, payload.len()));
+        self.owe(message.from, flow::cost(wire::EAGER, message.len));
     }
 
+    /// The same for shared memory, with the eager messages that follow from the same peer. A
+    /// `patient` caller takes none once no receive is left for them.
     #[inline(always)]
-    fn store(&mut self, envelope: Envelope, kind: u8, payload: &[u8]) {
-        self.unexpected.push(envelope, Stored::new(kind, payload));
+    pub fn arrive_run(&mut self, first: Message, patient: bool) {
+        let Some(shm) = &mut self.routes.shm else {
+            return;
+        };
+        let mut cost = 0;
+        shm.release_run(
+            first,
+            #[inline(always)]
+            |message| {
+                // SAFETY: the message is released after this.
+                unsafe {
+                    match_eager(
+                        &mut self.posted,
+                        &mut self.unexpected,
+                        &mut self.requests,
+                        message,
+                    )
+                };
+                cost += flow::cost(wire::EAGER, message.len);
+                !(patient && self.posted.is_empty())
+            },
+        );
+        self.requests.activity += 1;
+        self.owe(first.from, cost);
     }
 
     /// An offer is released before it is answered, so that the answer can take its place.
@@ -89,7 +142,7 @@ impl Exchange {
             return self.reject(envelope.process(), "a malformed offer");
         }
         let Some(id) = self.posted.take(envelope) else {
-            self.store(envelope, kind, payload);
+            self.unexpected.push(envelope, Stored::new(kind, payload));
             return self.routes.release(carrier);
         };
         let answer = self.read_offer(id, envelope, kind, payload);
@@ -101,24 +154,11 @@ impl Exchange {
     #[inline]
     pub(super) fn deliver(&mut self, id: RequestId, envelope: Envelope, kind: u8, payload: &[u8]) {
         if kind == wire::EAGER {
-            self.deliver_whole(id, envelope, payload);
+            deliver_whole(&mut self.requests, id, envelope, payload);
         } else {
             let answer = self.read_offer(id, envelope, kind, payload);
             self.answer_offer(id, answer);
         }
-    }
-
-    #[inline(always)]
-    fn deliver_whole(&mut self, id: RequestId, envelope: Envelope, payload: &[u8]) {
-        let request = &mut self.requests[id];
-        (request.envelope, request.len) = (envelope, payload.len());
-        // SAFETY: a request's buffer is valid until it completes, and takes this much.
-        unsafe {
-            request
-                .buffer
-                .unpack(0, payload.as_ptr(), request.accepted())
-        };
-        self.requests.complete(id);
     }
 
     /// Takes from an offer all that is needed of its payload.

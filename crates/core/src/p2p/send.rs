@@ -7,12 +7,16 @@ use super::partner::Partner;
 use super::wire::{self, Offer};
 use super::{Envelope, Exchange, Mode, flow};
 use crate::request::{Phase, Request, Requests, Role};
-use crate::routes::Routes;
+use crate::routes::{Carrier, Routes};
 use crate::{Process, RequestId, Result};
 
 /// The longest message with gaps that goes eagerly, and the pieces that a longer one is cut into,
 /// so that packing and unpacking overlap.
 const PACKED_PIECE: usize = 8 << 10;
+
+/// The longest message that a blocked sender gives a neighbour eagerly. A longer one arrives sooner
+/// when its copies overlap or are shared, and this sender has nothing else to do.
+pub const AWAITED_EAGER_LIMIT: usize = 16 << 10;
 
 impl Partner {
     #[inline(always)]
@@ -77,7 +81,10 @@ impl Partner {
         request: &mut Request,
     ) -> Result<Phase, TryAgain> {
         let (data, len) = (&request.buffer, request.buffer.len());
-        let limit = self.eager_limit(data);
+        let mut limit = self.eager_limit(data);
+        if request.awaited && self.route.carrier == Carrier::Shm {
+            limit = limit.min(AWAITED_EAGER_LIMIT);
+        }
         if len <= limit && !self.is_full && request.role != Role::Send(Mode::Synchronous) {
             // SAFETY: a request's buffer is valid until it completes.
             unsafe { self.send_eagerly(routes, request.envelope, data) }?;
@@ -137,14 +144,12 @@ impl Partner {
                 bulk.send_bulk(self.route.link, header, data, request.len, id.token())
             };
         }
-        let piece = match whole {
-            Some(_) => self.limits.fragment,
-            // At least four pieces, where the message allows.
-            None => (request.len / 4)
-                .next_multiple_of(64)
-                .max(PACKED_PIECE / 2)
-                .min(self.limits.max_payload),
-        };
+        // Several pieces, so that the two copies overlap. Gaps are packed faster in long ones.
+        let longest = whole.map_or(self.limits.max_payload, |_| self.limits.fragment);
+        let piece = (request.len / 4)
+            .next_multiple_of(64)
+            .max(PACKED_PIECE / 2)
+            .min(longest);
         while requests[id].moved < requests[id].len {
             let request = &mut requests[id];
             let len = piece.min(request.len - request.moved);

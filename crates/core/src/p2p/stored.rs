@@ -2,6 +2,8 @@
 
 use std::ptr::NonNull;
 
+use weft_datatype::Buffer;
+
 use super::wire::{self, Offer};
 
 /// Enough for a bare offer.
@@ -28,8 +30,15 @@ impl Stored {
     #[inline(always)]
     pub fn new(kind: u8, payload: &[u8]) -> Self {
         let mut bytes = [0; INLINE];
-        if let Some(place) = bytes.get_mut(..payload.len()) {
-            place.copy_from_slice(payload);
+        if payload.len() <= INLINE {
+            // SAFETY: it fits. A buffer copies a few bytes without a call.
+            unsafe {
+                Buffer::bytes(payload.as_ptr(), payload.len()).pack(
+                    0,
+                    bytes.as_mut_ptr(),
+                    payload.len(),
+                )
+            };
             let len = payload.len() as u8;
             return Self::Inline { kind, len, bytes };
         }

@@ -3,11 +3,11 @@
 use weft_transport::{Event, Message};
 
 use crate::Engine;
-use crate::p2p::ACTIVE;
+use crate::p2p::{ACTIVE, EAGER};
 use crate::routes::Carrier;
 
 /// The most events that one turn takes from a transport, so that a flood cannot hold a call.
-const EVENTS_PER_TURN: usize = 256;
+const EVENTS_PER_TURN: usize = 64;
 
 /// Who polls.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,6 +41,12 @@ impl Engine {
         }
     }
 
+    /// Takes in what has arrived, for a caller that is about to wait.
+    #[inline(never)]
+    pub fn glance(&self) {
+        self.poll(Poller::Wait);
+    }
+
     pub(super) fn recheck_crowded(&self) -> bool {
         self.crowded.set(self.surroundings.crowded());
         self.crowded.get()
@@ -57,12 +63,12 @@ impl Engine {
             let Some(message) = shm.and_then(|shm| shm.next_message(poller == Poller::Wait)) else {
                 break;
             };
-            if message.header.kind == ACTIVE {
-                drop(exchange);
-                self.handle_active(Carrier::Shm, message);
-                exchange = self.exchange.borrow_mut();
+            if message.header.kind == EAGER {
+                exchange.arrive_run(message, poller == Poller::Wait);
             } else {
-                exchange.accept(Carrier::Shm, &message);
+                drop(exchange);
+                self.handle(Carrier::Shm, Event::Message(message));
+                exchange = self.exchange.borrow_mut();
             }
             // Looking for one more costs a cache miss, and would leave it unexpected.
             if poller == Poller::Wait && !exchange.has_posted() {

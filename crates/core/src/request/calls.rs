@@ -116,6 +116,18 @@ impl Engine {
         Ok(self.finish(id))
     }
 
+    /// Awaits a request, and finishes it.
+    pub async fn completion(&self, id: RequestId) -> Result<Status> {
+        std::future::poll_fn(|_| {
+            if self.request_state(id)? != RequestState::Pending {
+                return std::task::Poll::Ready(self.finish(id).into_result());
+            }
+            self.exchange.borrow_mut().requests[id].waiter = self.tasks.await_transfer();
+            std::task::Poll::Pending
+        })
+        .await
+    }
+
     /// The result of a request that was just found complete or inactive.
     pub fn inspect(&self, id: RequestId) -> Completion {
         self.exchange.borrow().requests[id].completion()

@@ -1,6 +1,5 @@
 //! The table of requests.
 
-use std::collections::VecDeque;
 use std::ops::{Index, IndexMut};
 use std::rc::Rc;
 
@@ -114,7 +113,7 @@ pub struct Request {
     pub len: usize,
     /// How much of the payload has moved.
     pub moved: usize,
-    /// The request at the other end.
+    /// The request at the other end. Of a free slot, the next free one.
     pub partner: u32,
     pub registration: Option<Box<Remote>>,
     pub waiter: Option<TaskId>,
@@ -126,8 +125,20 @@ impl Request {
     #[inline(always)]
     pub fn begin(&mut self, envelope: Envelope, buffer: Buffer) {
         self.envelope = envelope;
-        // Dropped afterwards, so that the new one stays in registers.
-        drop(std::mem::replace(&mut self.buffer, buffer));
+        self.release_layout();
+        // What it replaces owns nothing now.
+        std::mem::forget(std::mem::replace(&mut self.buffer, buffer));
+    }
+
+    #[inline(always)]
+    fn release_layout(&mut self) {
+        #[cold]
+        fn empty(buffer: &mut Buffer) {
+            *buffer = empty_buffer();
+        }
+        if self.buffer.contiguous().is_none() {
+            empty(&mut self.buffer);
+        }
     }
 
     /// Whether it is a send or receive with nothing to report beyond its status.
@@ -136,10 +147,10 @@ impl Request {
         self.phase == Phase::Complete
             && self.extra.is_none()
             && !self.abandoned
-            && match self.role {
-                Role::Send(_) => true,
-                Role::Receive => self.len <= self.buffer.len(),
-                Role::Remote | Role::Other => false,
+            && if self.role == Role::Receive {
+                self.len <= self.buffer.len()
+            } else {
+                matches!(self.role, Role::Send(_))
             }
     }
 
@@ -167,7 +178,10 @@ pub type Remains = (Option<Rc<Comm>>, Option<Box<Extra>>);
 #[derive(Default)]
 pub struct Requests {
     slots: Vec<Request>,
-    free: VecDeque<u32>,
+    /// The free slots, chained from the oldest to the newest. Once there are slots, some are free.
+    oldest_free: u32,
+    newest_free: u32,
+    free: usize,
     /// Tasks whose transfers have completed.
     pub woken: Vec<TaskId>,
     pub retired: Vec<Remains>,
@@ -182,21 +196,29 @@ impl Requests {
         if !self.has_spare() {
             self.grow()?;
         }
-        Ok(self.take_spare(role, Phase::Waiting, comm))
+        // SAFETY: there was a spare, or one was made.
+        Ok(unsafe { self.take_spare(role, Phase::Waiting, comm) })
     }
 
     #[inline(always)]
     pub fn has_spare(&self) -> bool {
-        self.free.len() > REUSE_DISTANCE
+        self.free > REUSE_DISTANCE
     }
 
+    /// # Safety
+    /// [`has_spare`](Self::has_spare) holds.
     #[inline(always)]
-    pub fn take_spare(&mut self, role: Role, phase: Phase, comm: Option<&Rc<Comm>>) -> RequestId {
-        let index = self
-            .free
-            .pop_front()
-            .expect("the caller made sure of a spare");
-        let request = &mut self.slots[index as usize];
+    pub unsafe fn take_spare(
+        &mut self,
+        role: Role,
+        phase: Phase,
+        comm: Option<&Rc<Comm>>,
+    ) -> RequestId {
+        debug_assert!(self.has_spare());
+        self.free -= 1;
+        // SAFETY: the chain holds only indexes of slots, and the caller found it not empty.
+        let request = unsafe { self.slots.get_unchecked_mut(self.oldest_free as usize) };
+        self.oldest_free = request.partner;
         request.phase = phase;
         request.role = role;
         request.cancelled = false;
@@ -215,16 +237,21 @@ impl Requests {
 
     #[cold]
     fn grow(&mut self) -> Result<()> {
-        let index = self.slots.len() as u32;
-        if index >> INDEX_BITS != 0 {
-            return match self.free.is_empty() {
-                true => Err(error!(
+        while !self.has_spare() {
+            let live = self.slots.len() - self.free;
+            if self.slots.len() >> INDEX_BITS != 0 {
+                return Err(error!(
                     NoMem,
-                    "this rank has {index} requests, which is the limit"
-                )),
-                false => Ok(()),
-            };
+                    "this rank has {live} requests, which is the limit"
+                ));
+            }
+            self.add_slot();
         }
+        Ok(())
+    }
+
+    fn add_slot(&mut self) {
+        let index = self.slots.len() as u32;
         self.slots.push(Request {
             id: RequestId(index).next_generation(),
             phase: Phase::Free,
@@ -236,14 +263,13 @@ impl Requests {
             buffer: empty_buffer(),
             len: 0,
             moved: 0,
-            partner: 0,
+            partner: std::mem::replace(&mut self.oldest_free, index),
             registration: None,
             waiter: None,
             comm: None,
             extra: None,
         });
-        self.free.push_front(index);
-        Ok(())
+        self.free += 1;
     }
 
     /// The live request with this id, if there is one.
@@ -263,13 +289,14 @@ impl Requests {
 
     #[inline(always)]
     pub fn remove(&mut self, id: RequestId) -> Remains {
-        self.free.push_back(id.index() as u32);
+        let index = id.index() as u32;
+        let newest = std::mem::replace(&mut self.newest_free, index);
+        self[RequestId(newest)].partner = index;
+        self.free += 1;
         let request = &mut self[id];
         request.id = id.next_generation();
         request.phase = Phase::Free;
-        if request.buffer.contiguous().is_none() {
-            request.buffer = empty_buffer();
-        }
+        request.release_layout();
         (request.comm.take(), request.extra.take())
     }
 
@@ -278,18 +305,20 @@ impl Requests {
         self.activity += 1;
         let request = &mut self[id];
         request.phase = Phase::Complete;
-        if request.abandoned {
-            self.retire(id);
-        } else if let Some(task) = request.waiter {
-            request.waiter = None;
-            self.woken.push(task);
+        if request.abandoned || request.waiter.is_some() {
+            self.hand_on(id);
         }
     }
 
-    #[cold]
-    fn retire(&mut self, id: RequestId) {
-        let remains = self.remove(id);
-        self.retired.push(remains);
+    /// Deals with a completed request that no call of the program's will ask for.
+    #[inline(never)]
+    fn hand_on(&mut self, id: RequestId) {
+        if self[id].abandoned {
+            let remains = self.remove(id);
+            self.retired.push(remains);
+        } else if let Some(task) = self[id].waiter.take() {
+            self.woken.push(task);
+        }
     }
 
     /// Completes a request with a task's result, or with a failure.
