@@ -85,3 +85,37 @@ impl Tree {
         links
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use weft_topology::{Machine, Policy};
+
+    use super::*;
+
+    #[test]
+    fn one_edge_leaves_each_domain_however_ranks_are_placed() {
+        let machine = Machine::synthetic("package:2 group:2 [numa] l3:2 core:16 pu:1").unwrap();
+        let bindings = machine.bind(Policy::Share, 128).unwrap();
+        let mut localities: Vec<_> = bindings.iter().map(|binding| binding.locality).collect();
+        fastrand::Rng::with_seed(1).shuffle(&mut localities);
+
+        let parents: Vec<_> = (0..128)
+            .map(|rank| Tree::new(&localities, rank).links.parent)
+            .collect();
+        for (level, domains) in LEVELS.into_iter().zip([2, 4, 8]) {
+            let edges = localities
+                .iter()
+                .zip(&parents)
+                .filter_map(|(child, parent)| Some((child, &localities[(*parent)? as usize])));
+            assert_eq!(
+                edges
+                    .filter(|(child, parent)| !child.shares(parent, level))
+                    .count(),
+                domains - 1
+            );
+        }
+        let depth =
+            |rank| std::iter::successors(parents[rank], |&above| parents[above as usize]).count();
+        assert_eq!((0..128).map(depth).max(), Some(5));
+    }
+}

@@ -1,0 +1,8 @@
+//! Every algorithm, on simulated machines, against what the standard defines.
+
+mod algorithms;
+mod bounds;
+mod case;
+mod machines;
+mod order;
+mod selection;
