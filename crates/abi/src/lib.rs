@@ -26,6 +26,7 @@ mod table;
     reason = "generated"
 )]
 pub mod checked {
+    use crate::bodies::collective::{Blocking, Nonblocking, Persistent, Prefix};
     use crate::bodies::completion::Then;
     use crate::bodies::p2p::Mode;
     use crate::bodies::*;

@@ -86,6 +86,8 @@ fn checked_call(procedure: &Procedure) -> String {
             wrappers += &format!("        {guard}{{ {variable}.require()?; }}\n");
             results += &format!("{result}, ");
             stores += &format!("        {guard}{{ Output::store({result}, &{variable})?; }}\n");
+        } else if parameter.hint {
+            wrappers += &format!("        let _: Option<&Info> = Input::read(&{variable})?;\n");
         } else {
             arguments += &format!("Input::read(&{variable})?, ");
         }

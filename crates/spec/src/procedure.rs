@@ -50,6 +50,8 @@ pub struct Parameter {
     pub mutable: bool,
     /// `@always`: an output that is set even if the call fails, so the body sets it itself.
     pub always: bool,
+    /// `@hint`: an info object that is checked, but that the body does not take.
+    pub hint: bool,
 }
 
 #[derive(Debug)]
@@ -170,8 +172,10 @@ impl Procedure {
 
 impl Parameter {
     fn parse(text: &'static str) -> Option<Self> {
-        let (text, [root_only, asynchronous, large_only, mutable, always]) =
-            split_marks(text, ["root", "async", "large", "mutable", "always"])?;
+        let (text, [root_only, asynchronous, large_only, mutable, always, hint]) = split_marks(
+            text,
+            ["root", "async", "large", "mutable", "always", "hint"],
+        )?;
         let (direction, text) = match text.split_once(' ') {
             Some(("out", rest)) => (Direction::Out, rest),
             Some(("inout", rest)) => (Direction::InOut, rest),
@@ -192,6 +196,7 @@ impl Parameter {
             large_only,
             mutable,
             always,
+            hint,
         })
     }
 

@@ -2,6 +2,7 @@
 
 pub mod attribute;
 pub mod buffered;
+pub mod collective;
 pub mod communicator;
 pub mod completion;
 pub mod conversion;

@@ -1,0 +1,346 @@
+//! Barrier, broadcast, gathers, scatters and all-to-alls (MPI 5.0, 6.3 to 6.8).
+
+use weft_core::coll::{Blocks, Sizes};
+
+use super::form::Form;
+use super::{Rooted, blocks, is_in_place, refuse_alias};
+use crate::prelude::*;
+
+#[inline]
+pub fn barrier<F: Form>(_: &Call, form: F, comm: &Rc<Comm>) -> Result<F::Output> {
+    form.run(comm, async |turn| turn.barrier().await)
+}
+
+#[inline]
+pub fn bcast<F: Form>(
+    _: &Call,
+    form: F,
+    data: Address,
+    count: Int,
+    datatype: &Handle<Datatype>,
+    root: Int,
+    comm: &Rc<Comm>,
+) -> Result<F::Output> {
+    let Rooted {
+        root,
+        is_root,
+        is_member,
+    } = Rooted::new(root, comm)?;
+    let buffer = if is_root || is_member {
+        blocks::single(data, count, datatype)?
+    } else {
+        Buffer::bytes(data.pointer, 0)
+    };
+    // SAFETY: see the parent module.
+    form.run(comm, async move |turn| {
+        unsafe { turn.bcast(&buffer, root) }.await
+    })
+}
+
+#[inline]
+pub fn gather<F: Form>(
+    _: &Call,
+    form: F,
+    send: Address,
+    send_count: Int,
+    send_type: &Handle<Datatype>,
+    receive: Address,
+    receive_count: Int,
+    receive_type: &Handle<Datatype>,
+    root: Int,
+    comm: &Rc<Comm>,
+) -> Result<F::Output> {
+    let rooted = Rooted::new(root, comm)?;
+    let send = rooted
+        .has_block(send)
+        .then(|| blocks::single(send, send_count, send_type))
+        .transpose()?;
+    let receive = rooted
+        .is_root
+        .then(|| blocks::even(receive, receive_count, receive_type, comm.peers().size()))
+        .transpose()?;
+    run_gather(form, comm, send, receive, rooted, Sizes::Equal)
+}
+
+#[inline]
+pub fn gatherv<F: Form>(
+    _: &Call,
+    form: F,
+    send: Address,
+    send_count: Int,
+    send_type: &Handle<Datatype>,
+    receive: Address,
+    receive_counts: Ints,
+    receive_displacements: Ints,
+    receive_type: &Handle<Datatype>,
+    root: Int,
+    comm: &Rc<Comm>,
+) -> Result<F::Output> {
+    let rooted = Rooted::new(root, comm)?;
+    let send = rooted
+        .has_block(send)
+        .then(|| blocks::single(send, send_count, send_type))
+        .transpose()?;
+    let receive = rooted
+        .is_root
+        .then(|| {
+            blocks::varying(
+                receive,
+                receive_counts,
+                receive_displacements,
+                receive_type,
+                comm.peers().size(),
+            )
+        })
+        .transpose()?;
+    run_gather(form, comm, send, receive, rooted, Sizes::Varying)
+}
+
+#[inline(always)]
+fn run_gather<F: Form>(
+    form: F,
+    comm: &Rc<Comm>,
+    send: Option<Buffer>,
+    receive: Option<Blocks>,
+    Rooted { root, .. }: Rooted,
+    sizes: Sizes,
+) -> Result<F::Output> {
+    if let (Some(send), Some(receive)) = (&send, &receive) {
+        refuse_alias(send, &receive.get(comm.rank()))?;
+    }
+    // SAFETY: see the parent module.
+    form.run(comm, async move |turn| {
+        unsafe { turn.gather(send.as_ref(), receive.as_ref(), root, sizes) }.await
+    })
+}
+
+#[inline]
+pub fn scatter<F: Form>(
+    _: &Call,
+    form: F,
+    send: Address,
+    send_count: Int,
+    send_type: &Handle<Datatype>,
+    receive: Address,
+    receive_count: Int,
+    receive_type: &Handle<Datatype>,
+    root: Int,
+    comm: &Rc<Comm>,
+) -> Result<F::Output> {
+    let rooted = Rooted::new(root, comm)?;
+    let send = rooted
+        .is_root
+        .then(|| blocks::even(send, send_count, send_type, comm.peers().size()))
+        .transpose()?;
+    let receive = rooted
+        .has_block(receive)
+        .then(|| blocks::single(receive, receive_count, receive_type))
+        .transpose()?;
+    run_scatter(form, comm, send, receive, rooted, Sizes::Equal)
+}
+
+#[inline]
+pub fn scatterv<F: Form>(
+    _: &Call,
+    form: F,
+    send: Address,
+    send_counts: Ints,
+    send_displacements: Ints,
+    send_type: &Handle<Datatype>,
+    receive: Address,
+    receive_count: Int,
+    receive_type: &Handle<Datatype>,
+    root: Int,
+    comm: &Rc<Comm>,
+) -> Result<F::Output> {
+    let rooted = Rooted::new(root, comm)?;
+    let send = rooted
+        .is_root
+        .then(|| {
+            blocks::varying(
+                send,
+                send_counts,
+                send_displacements,
+                send_type,
+                comm.peers().size(),
+            )
+        })
+        .transpose()?;
+    let receive = rooted
+        .has_block(receive)
+        .then(|| blocks::single(receive, receive_count, receive_type))
+        .transpose()?;
+    run_scatter(form, comm, send, receive, rooted, Sizes::Varying)
+}
+
+#[inline(always)]
+fn run_scatter<F: Form>(
+    form: F,
+    comm: &Rc<Comm>,
+    send: Option<Blocks>,
+    receive: Option<Buffer>,
+    Rooted { root, .. }: Rooted,
+    sizes: Sizes,
+) -> Result<F::Output> {
+    if let (Some(send), Some(receive)) = (&send, &receive) {
+        refuse_alias(&send.get(comm.rank()), receive)?;
+    }
+    // SAFETY: see the parent module.
+    form.run(comm, async move |turn| {
+        unsafe { turn.scatter(send.as_ref(), receive.as_ref(), root, sizes) }.await
+    })
+}
+
+#[inline]
+pub fn allgather<F: Form>(
+    _: &Call,
+    form: F,
+    send: Address,
+    send_count: Int,
+    send_type: &Handle<Datatype>,
+    receive: Address,
+    receive_count: Int,
+    receive_type: &Handle<Datatype>,
+    comm: &Rc<Comm>,
+) -> Result<F::Output> {
+    let send = (!is_in_place(send, comm))
+        .then(|| blocks::single(send, send_count, send_type))
+        .transpose()?;
+    let receive = blocks::even(receive, receive_count, receive_type, comm.peers().size())?;
+    run_allgather(form, comm, send, receive)
+}
+
+#[inline]
+pub fn allgatherv<F: Form>(
+    _: &Call,
+    form: F,
+    send: Address,
+    send_count: Int,
+    send_type: &Handle<Datatype>,
+    receive: Address,
+    receive_counts: Ints,
+    receive_displacements: Ints,
+    receive_type: &Handle<Datatype>,
+    comm: &Rc<Comm>,
+) -> Result<F::Output> {
+    let send = (!is_in_place(send, comm))
+        .then(|| blocks::single(send, send_count, send_type))
+        .transpose()?;
+    let receive = blocks::varying(
+        receive,
+        receive_counts,
+        receive_displacements,
+        receive_type,
+        comm.peers().size(),
+    )?;
+    run_allgather(form, comm, send, receive)
+}
+
+#[inline(always)]
+fn run_allgather<F: Form>(
+    form: F,
+    comm: &Rc<Comm>,
+    send: Option<Buffer>,
+    receive: Blocks,
+) -> Result<F::Output> {
+    if let Some(send) = send.as_ref().filter(|_| !comm.is_inter()) {
+        refuse_alias(send, &receive.get(comm.rank()))?;
+    }
+    // SAFETY: see the parent module.
+    form.run(comm, async move |turn| {
+        unsafe { turn.allgather(send.as_ref(), &receive) }.await
+    })
+}
+
+#[inline]
+pub fn alltoall<F: Form>(
+    _: &Call,
+    form: F,
+    send: Address,
+    send_count: Int,
+    send_type: &Handle<Datatype>,
+    receive: Address,
+    receive_count: Int,
+    receive_type: &Handle<Datatype>,
+    comm: &Rc<Comm>,
+) -> Result<F::Output> {
+    let size = comm.peers().size();
+    let send = (!is_in_place(send, comm))
+        .then(|| blocks::even(send, send_count, send_type, size))
+        .transpose()?;
+    let receive = blocks::even(receive, receive_count, receive_type, size)?;
+    run_alltoall(form, comm, send, receive, Sizes::Equal)
+}
+
+#[inline]
+pub fn alltoallv<F: Form>(
+    _: &Call,
+    form: F,
+    send: Address,
+    send_counts: Ints,
+    send_displacements: Ints,
+    send_type: &Handle<Datatype>,
+    receive: Address,
+    receive_counts: Ints,
+    receive_displacements: Ints,
+    receive_type: &Handle<Datatype>,
+    comm: &Rc<Comm>,
+) -> Result<F::Output> {
+    let size = comm.peers().size();
+    let send = (!is_in_place(send, comm))
+        .then(|| blocks::varying(send, send_counts, send_displacements, send_type, size))
+        .transpose()?;
+    let receive = blocks::varying(
+        receive,
+        receive_counts,
+        receive_displacements,
+        receive_type,
+        size,
+    )?;
+    run_alltoall(form, comm, send, receive, Sizes::Varying)
+}
+
+#[inline]
+pub fn alltoallw<F: Form>(
+    _: &Call,
+    form: F,
+    send: Address,
+    send_counts: Ints,
+    send_displacements: Ints,
+    send_types: Handles<Datatype>,
+    receive: Address,
+    receive_counts: Ints,
+    receive_displacements: Ints,
+    receive_types: Handles<Datatype>,
+    comm: &Rc<Comm>,
+) -> Result<F::Output> {
+    let size = comm.peers().size();
+    let send = (!is_in_place(send, comm))
+        .then(|| blocks::typed(send, send_counts, send_displacements, &send_types, size))
+        .transpose()?;
+    let receive = blocks::typed(
+        receive,
+        receive_counts,
+        receive_displacements,
+        &receive_types,
+        size,
+    )?;
+    run_alltoall(form, comm, send, receive, Sizes::Varying)
+}
+
+#[inline(always)]
+fn run_alltoall<F: Form>(
+    form: F,
+    comm: &Rc<Comm>,
+    send: Option<Blocks>,
+    receive: Blocks,
+    sizes: Sizes,
+) -> Result<F::Output> {
+    if let Some(send) = send.as_ref().filter(|_| !comm.is_inter()) {
+        refuse_alias(&send.get(comm.rank()), &receive.get(comm.rank()))?;
+    }
+    // SAFETY: see the parent module.
+    form.run(comm, async move |turn| {
+        unsafe { turn.alltoall(send.as_ref(), &receive, sizes) }.await
+    })
+}
