@@ -6,7 +6,7 @@ use std::rc::Rc;
 use weft_datatype::Buffer;
 
 use super::Envelope;
-use super::send::AWAITED_EAGER_LIMIT;
+use super::chooser::{self, Way};
 use crate::request::{Phase, Recipe, Role};
 use crate::{Comm, Completion, Error, Process, RequestId, Result, Status, error};
 
@@ -109,7 +109,7 @@ impl Comm {
         Ok(id)
     }
 
-    /// A standard send, if its arguments are right and it can leave at once.
+    /// A short standard send, if its arguments are right and it can leave at once.
     ///
     /// # Safety
     /// `data` is readable.
@@ -119,7 +119,7 @@ impl Comm {
             return false;
         };
         // SAFETY: the caller's promise.
-        data.len() <= AWAITED_EAGER_LIMIT
+        data.len() < chooser::SIZES.start
             && unsafe {
                 self.engine()
                     .exchange
@@ -201,8 +201,16 @@ impl Comm {
         data: Buffer,
         mode: Mode,
     ) -> Result<()> {
+        let mut way = None;
+        if !self.engine().crowded() {
+            way = self
+                .engine()
+                .exchange
+                .borrow_mut()
+                .choose_way(envelope.process(), &data);
+        }
         // SAFETY: the request completes before this returns.
-        let id = unsafe { self.post_send(envelope, data, mode, !self.engine().crowded()) }?;
+        let id = unsafe { self.post_send(envelope, data, mode, way) }?;
         self.engine().wait(id)?.into_result().map(drop)
     }
 
@@ -214,16 +222,16 @@ impl Comm {
         envelope: Envelope,
         data: Buffer,
         mode: Mode,
-        awaited: bool,
+        way: Option<Way>,
     ) -> Result<RequestId> {
         let engine = self.engine();
         let mut exchange = engine.exchange.borrow_mut();
         let id = exchange.requests.create(Role::Send(mode), Some(self))?;
-        exchange.requests[id].awaited = awaited;
+        exchange.requests[id].way = way;
         drop(exchange);
         // SAFETY: the caller's promise.
         let sent = unsafe {
-            match awaited {
+            match way == Some(Way::Fetch) {
                 true => engine.send_slowly(Some(self), id, envelope, data, mode),
                 false => engine.send_as(Some(self), id, envelope, data, mode),
             }
@@ -248,7 +256,7 @@ impl Comm {
             return self.null_request();
         };
         // SAFETY: the caller's promise.
-        let id = unsafe { self.post_send(envelope, data, mode, false) }?;
+        let id = unsafe { self.post_send(envelope, data, mode, None) }?;
         self.engine().hand_over_deferred();
         Ok(id)
     }

@@ -1,90 +1,92 @@
-//! Fetch or stream? The choice for a mid-sized message from a neighbour that is blocked sending it.
+//! Copy through shared memory, or let the receiver fetch? The choice of a blocked sender.
 //!
-//! Data that the sender has just written is in its cache, and is best streamed: the two copies
-//! overlap, and each buffer stays with its own core. Other data is best fetched, in one copy. A
-//! receiver cannot see which it is, and the break-even differs between machines, so it times both.
+//! Data that the program has just written is in its core's cache, and is best copied: the two
+//! copies overlap, and each buffer stays with its own core. Other data is best fetched, in one copy.
+//! The library cannot see which it is, the break-even differs between machines, and much of a
+//! fetch's cost falls on the program afterwards. So both ways are tried, and judged by the time
+//! from one message to the next.
 
 use std::ops::Range;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use crate::RequestId;
-
-/// Beyond this a message does not stay in a core's cache, and is always fetched.
-const SIZES: Range<usize> = 1 << 14..1 << 19;
+/// A shorter message is always copied. A longer one does not stay in a cache, and is fetched.
+pub const SIZES: Range<usize> = 1 << 14..1 << 20;
 const CLASSES: usize = (SIZES.end.ilog2() - SIZES.start.ilog2()) as usize;
-/// A way is used for this many messages in a row and judged by the best, as the first finds the
-/// caches the way the other left them.
-const RUN: u32 = 4;
+/// A way is used for this many messages in a row, and judged by the best of those after the first
+/// few, which find the caches as the other way left them.
+const RUN: u32 = 6;
+const SETTLING: u32 = 2;
 /// One run in this many tries the way that is losing.
-const TRIAL_INTERVAL: u32 = 32;
-/// A fetch must win by this margin: it leaves half of each buffer in the other core's cache, which
-/// the program pays for after the timing ends.
-const FETCH_MARGIN: f32 = 0.85;
+const TRIAL_INTERVAL: u32 = 48;
+/// After this many runs, a change in the program's pace brings the next trial forward.
+const MIN_TRIAL_INTERVAL: u32 = 8;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Way {
+    /// First, so that a program which counts on buffering hangs at once and not now and then.
     #[default]
-    Stream,
     Fetch,
+    Copy,
 }
 
 /// The experience with messages of one power of two.
 #[derive(Default)]
 struct Class {
-    /// By way: the seconds per byte of its last run.
-    costs: [f32; 2],
+    /// By way: the interval in its last run.
+    intervals: [Duration; 2],
+    /// The way that had the shorter interval when both were last compared.
+    winner: Way,
+    winning_interval: Duration,
     way: Way,
     messages: u32,
+    last: Option<Instant>,
 }
 
 impl Class {
-    fn record(&mut self, cost: f32) {
-        let best = &mut self.costs[self.way as usize];
-        *best = if self.messages.is_multiple_of(RUN) {
-            cost
+    fn record(&mut self, interval: Duration) {
+        let best = &mut self.intervals[self.way as usize];
+        *best = if self.messages % RUN <= SETTLING {
+            interval
         } else {
-            best.min(cost)
+            interval.min(*best)
         };
-        self.messages = self.messages.wrapping_add(1);
-        if self.messages.is_multiple_of(RUN) {
-            let [stream, fetch] = self.costs;
-            let fetch_wins = fetch < stream * FETCH_MARGIN;
-            let is_trial = (self.messages / RUN).is_multiple_of(TRIAL_INTERVAL);
-            self.way = if fetch_wins != is_trial {
-                Way::Fetch
-            } else {
-                Way::Stream
-            };
+        self.messages = (self.messages + 1) % (RUN * TRIAL_INTERVAL);
+        let [fetch, copy] = self.intervals;
+        // Only neighbouring runs are compared, since the program's own pace drifts.
+        if self.messages == 2 * RUN {
+            self.winner = if fetch < copy { Way::Fetch } else { Way::Copy };
+            self.winning_interval = fetch.min(copy);
+        } else if self.messages.is_multiple_of(RUN) && self.messages >= RUN * MIN_TRIAL_INTERVAL {
+            let pace = self.intervals[self.winner as usize];
+            if pace.abs_diff(self.winning_interval) > self.winning_interval / 4 {
+                self.messages = 0;
+            }
         }
+        self.way = match (self.messages / RUN, self.winner) {
+            (1, Way::Fetch) => Way::Copy,
+            (1, Way::Copy) => Way::Fetch,
+            (_, winner) => winner,
+        };
     }
 }
 
 #[derive(Default)]
-pub struct Chooser {
-    classes: [Class; CLASSES],
-    timed: Option<(RequestId, Instant)>,
-}
+pub struct Chooser([Class; CLASSES]);
 
 impl Chooser {
-    fn class(&mut self, len: usize) -> &mut Class {
-        &mut self.classes[(len.ilog2() - SIZES.start.ilog2()) as usize]
-    }
-
-    /// The way for a receive that starts now.
-    pub fn choose(&mut self, id: RequestId, len: usize) -> Way {
+    /// The way for a send that starts now, if its length leaves a choice.
+    pub fn choose(&mut self, len: usize) -> Option<Way> {
         if !SIZES.contains(&len) {
-            return Way::Fetch;
+            return None;
         }
-        self.timed = Some((id, Instant::now()));
-        self.class(len).way
-    }
-
-    /// Any receive of an offered message has completed.
-    pub fn finished(&mut self, id: RequestId, len: usize) {
-        if let Some((_, start)) = self.timed.take_if(|(timed, _)| *timed == id) {
-            self.class(len)
-                .record(start.elapsed().as_secs_f32() / len as f32);
+        let (class, now) = (
+            &mut self.0[(len / SIZES.start).ilog2() as usize],
+            Instant::now(),
+        );
+        if let Some(last) = class.last.replace(now) {
+            class.record(now - last);
         }
+        Some(class.way)
     }
 }
 
@@ -95,17 +97,17 @@ mod tests {
     #[test]
     fn the_choice_follows_the_program() {
         let mut class = Class::default();
-        for (costs, winner) in [
-            ([2.0, 1.0], Way::Fetch),
-            ([2.0, 3.0], Way::Stream),
-            ([2.0, 1.0], Way::Fetch),
+        for (micros, winner) in [
+            ([2, 1], Way::Copy),
+            ([2, 3], Way::Fetch),
+            ([2, 1], Way::Copy),
         ] {
             let mut wins = 0;
-            for _ in 0..2000 {
+            for _ in 0..5000 {
                 wins += u32::from(class.way == winner);
-                class.record(costs[class.way as usize]);
+                class.record(Duration::from_micros(micros[class.way as usize]));
             }
-            assert!(wins > 1800, "{winner:?} was chosen {wins} times");
+            assert!(wins > 4800, "{winner:?} was chosen {wins} times");
         }
     }
 }

@@ -27,6 +27,7 @@ use weft_transport::{Event, Header, Message};
 pub(crate) use buffered::Charge;
 pub use buffered::{AttachedBuffer, SendBuffer};
 pub use calls::{Mode, Peer, TAG_UPPER_BOUND};
+pub(crate) use chooser::Way;
 pub(crate) use envelope::Envelope;
 pub use probe::MatchedMessage;
 pub use send_receive::SendReceive;

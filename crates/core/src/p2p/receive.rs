@@ -3,7 +3,6 @@
 use weft_datatype::Buffer;
 use weft_transport::{Header, Message, Remote, Span, Started};
 
-use super::chooser::Way;
 use super::matching::{Posted, Unexpected};
 use super::queue::Slot;
 use super::stored::Stored;
@@ -170,12 +169,6 @@ impl Exchange {
         payload: &[u8],
     ) -> Answer {
         let (offer, rest) = Offer::split(payload).expect("an offer is checked as it arrives");
-        // With other traffic both cores are busy, and the fewer copies the better.
-        let is_lone = self.posted.is_empty()
-            && self.open_offers == 0
-            && self.requests[id].buffer.contiguous().is_some()
-            && (self.partners.get(envelope.process()))
-                .is_some_and(|it| it.route.carrier == Carrier::Shm);
         let request = &mut self.requests[id];
         (request.envelope, request.phase) = (envelope, Phase::Moving);
         (request.len, request.moved, request.partner) = (offer.len as usize, 0, offer.request);
@@ -186,14 +179,7 @@ impl Exchange {
                 unsafe { request.buffer.unpack(0, rest.as_ptr(), request.accepted()) };
                 Answer::Taken
             }
-            wire::OFFER_AWAITED
-                if is_lone && self.chooser.choose(id, request.accepted()) == Way::Stream =>
-            {
-                Answer::Ask
-            }
-            wire::OFFER_AT | wire::OFFER_AWAITED => {
-                Answer::Fetch(bytemuck::pod_read_unaligned(rest))
-            }
+            wire::OFFER_AT => Answer::Fetch(bytemuck::pod_read_unaligned(rest)),
             _ => Answer::Ask,
         }
     }
@@ -226,7 +212,6 @@ impl Exchange {
 
     fn fetched(&mut self, id: RequestId) {
         let request = &self.requests[id];
-        self.chooser.finished(id, request.accepted());
         let taken = wire::header(wire::TAKEN, request.partner, 0);
         self.note(request.envelope.process(), taken, &[]);
         self.requests.complete(id);
@@ -259,7 +244,6 @@ impl Exchange {
         };
         request.moved += payload.len();
         if request.moved == request.accepted() {
-            self.chooser.finished(id, request.moved);
             self.requests.complete(id);
         }
     }

@@ -3,6 +3,7 @@
 use weft_datatype::Buffer;
 use weft_transport::{Header, Remote, TryAgain};
 
+use super::chooser::Way;
 use super::partner::Partner;
 use super::wire::{self, Offer};
 use super::{Envelope, Exchange, Mode, flow};
@@ -13,10 +14,6 @@ use crate::{Process, RequestId, Result};
 /// The longest message with gaps that goes eagerly, and the pieces that a longer one is cut into,
 /// so that packing and unpacking overlap.
 const PACKED_PIECE: usize = 8 << 10;
-
-/// The longest message that a blocked sender gives a neighbour eagerly. A longer one arrives sooner
-/// when its copies overlap or are shared, and this sender has nothing else to do.
-pub const AWAITED_EAGER_LIMIT: usize = 16 << 10;
 
 impl Partner {
     #[inline(always)]
@@ -81,17 +78,18 @@ impl Partner {
         request: &mut Request,
     ) -> Result<Phase, TryAgain> {
         let (data, len) = (&request.buffer, request.buffer.len());
-        let mut limit = self.eager_limit(data);
-        if request.awaited && self.route.carrier == Carrier::Shm {
-            limit = limit.min(AWAITED_EAGER_LIMIT);
-        }
+        let limit = match request.way {
+            Some(Way::Fetch) => 0,
+            _ => self.eager_limit(data),
+        };
         if len <= limit && !self.is_full && request.role != Role::Send(Mode::Synchronous) {
             // SAFETY: a request's buffer is valid until it completes.
             unsafe { self.send_eagerly(routes, request.envelope, data) }?;
             return Ok(Phase::Complete);
         }
         let carried = !self.is_full && len + Offer::SIZE <= limit;
-        if !carried && !self.is_full && request.registration.is_none() {
+        let fetchable = !carried && !self.is_full && request.way != Some(Way::Copy);
+        if fetchable && request.registration.is_none() {
             let memory = routes.transport(self.route.carrier).remote_memory();
             let registered = memory.zip(data.contiguous());
             let place = registered.and_then(|(memory, start)| memory.register(start, len));
@@ -100,7 +98,6 @@ impl Partner {
         let place = request.registration.as_deref().filter(|_| !self.is_full);
         let (kind, rest) = match place {
             _ if carried => (wire::OFFER_WITH, len),
-            Some(_) if request.awaited => (wire::OFFER_AWAITED, size_of::<Remote>()),
             Some(_) => (wire::OFFER_AT, size_of::<Remote>()),
             None => (wire::BARE_OFFER, 0),
         };
@@ -179,6 +176,13 @@ impl Exchange {
             && !partner.is_full
             // SAFETY: the caller's promise.
             && unsafe { partner.send_eagerly(&mut self.routes, envelope, data) }.is_ok()
+    }
+
+    /// How a blocking send should travel, where there is a choice.
+    pub(super) fn choose_way(&mut self, to: Process, data: &Buffer) -> Option<Way> {
+        let is_neighbour = self.partners.get(to)?.route.carrier == Carrier::Shm;
+        data.contiguous().filter(|_| is_neighbour)?;
+        self.chooser.choose(data.len())
     }
 
     /// Starts a send under a request. A failure completes the request.

@@ -10,29 +10,27 @@ pub const EAGER: u8 = 0;
 pub const BARE_OFFER: u8 = 1;
 /// An [`Offer`], then the [`Remote`] place that the message can be fetched from.
 pub const OFFER_AT: u8 = 2;
-/// The same, from a sender that is blocked until the message has gone, and so would stream it.
-pub const OFFER_AWAITED: u8 = 3;
 /// An [`Offer`], then the message: a short synchronous send.
-pub const OFFER_WITH: u8 = 4;
+pub const OFFER_WITH: u8 = 3;
 pub const LAST_MATCHED: u8 = OFFER_WITH;
 
 // In these the header's tag is a request of the rank that gets them.
 
 /// The offered message was received.
-pub const TAKEN: u8 = 5;
+pub const TAKEN: u8 = 4;
 /// Stream the first `key` bytes of the offered message, to the request in the payload.
-pub const ASK: u8 = 6;
+pub const ASK: u8 = 5;
 /// The next part of a message that was asked for.
-pub const DATA: u8 = 7;
+pub const DATA: u8 = 6;
 /// The offer was removed before it matched.
-pub const WITHDRAWN: u8 = 8;
+pub const WITHDRAWN: u8 = 7;
 
 /// Remove, if it has not matched, the offer with this header and the request in the payload.
-pub const WITHDRAW: u8 = 9;
+pub const WITHDRAW: u8 = 8;
 /// The tag is credit given back. A non-zero key says that the receiver has no room for payloads.
-pub const CREDIT: u8 = 10;
+pub const CREDIT: u8 = 9;
 /// For the handler of active messages.
-pub const ACTIVE: u8 = 11;
+pub const ACTIVE: u8 = 10;
 
 #[inline(always)]
 pub fn header(kind: u8, tag: u32, key: u64) -> Header {
@@ -63,7 +61,7 @@ pub fn is_well_formed(kind: u8, payload: &[u8]) -> bool {
     match (kind, Offer::split(payload)) {
         (EAGER, _) => true,
         (BARE_OFFER, Some((_, rest))) => rest.is_empty(),
-        (OFFER_AT | OFFER_AWAITED, Some((_, rest))) => rest.len() == size_of::<Remote>(),
+        (OFFER_AT, Some((_, rest))) => rest.len() == size_of::<Remote>(),
         (OFFER_WITH, Some((offer, rest))) => rest.len() as u64 == offer.len,
         _ => false,
     }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use weft_datatype::Buffer;
 use weft_transport::{Remote, Token};
 
-use crate::p2p::{Charge, Envelope};
+use crate::p2p::{Charge, Envelope, Way};
 use crate::progress::{Task, TaskId};
 use crate::{Comm, Error, Mode, Result, Status, error};
 
@@ -104,8 +104,8 @@ pub struct Request {
     pub cancelled: bool,
     /// Nobody will ask for its result.
     pub abandoned: bool,
-    /// A blocking call spins until it completes.
-    pub awaited: bool,
+    /// Of a send: how it must travel, if that is not left to its length.
+    pub way: Option<Way>,
     /// Of a receive: the pattern, and once matched the message's own.
     pub envelope: Envelope,
     pub buffer: Buffer,
@@ -223,7 +223,7 @@ impl Requests {
         request.role = role;
         request.cancelled = false;
         request.abandoned = false;
-        request.awaited = false;
+        request.way = None;
         request.waiter = None;
         if role == Role::Receive {
             request.len = 0;
@@ -258,7 +258,7 @@ impl Requests {
             role: Role::Other,
             cancelled: false,
             abandoned: false,
-            awaited: false,
+            way: None,
             envelope: Envelope::default(),
             buffer: empty_buffer(),
             len: 0,
