@@ -14,6 +14,8 @@ c_tests! {
     error_handlers_and_codes: "abi/errors.c", 2;
     handles_and_statuses: "abi/handles.c", 2;
     info_objects: "abi/info.c", 2;
+    generalized_requests: "abi/generalized.c", 1;
+    sessions: "abi/sessions.c", 3;
 }
 
 /// C that compiles only if the `mpi.h` before it has the table's prototypes and status layout, and

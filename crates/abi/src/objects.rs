@@ -17,6 +17,7 @@ pub use crate::bodies::errhandler::Errhandler;
 pub use crate::bodies::info::Info;
 pub use crate::bodies::op::Op;
 pub use crate::bodies::probe::Message;
+pub use crate::bodies::session::Session;
 pub use crate::bodies::rma::window::Win;
 pub type Comm = Rc<weft_core::Comm>;
 

@@ -113,21 +113,27 @@ impl Runtime {
         &self.self_
     }
 
-    /// Leaves the job together with the other ranks (MPI 5.0, 11.2.2).
-    ///
-    /// Transfers whose requests were freed complete first: between the barriers, every offer has
-    /// arrived and every sender is still there.
-    pub fn finalize(&self) -> Result<()> {
+    /// Waits for the transfers that this rank has under way, though their requests were freed.
+    pub fn settle(&self) {
         let engine = &self.engine;
-        let settle = || {
-            engine.progress();
-            engine.wait_until(|| engine.exchange.borrow().is_settled());
-            engine.block_on(self.world.last_barrier())
-        };
-        settle()?;
-        settle()?;
-        engine.stop_helper();
-        self.job.finalize();
+        engine.progress();
+        engine.wait_until(|| engine.exchange.borrow().is_settled());
+    }
+
+    /// Ends communication together with the other ranks (MPI 5.0, 11.2.2).
+    ///
+    /// Between the barriers, every offer has arrived and every sender is still there.
+    pub fn settle_world(&self) -> Result<()> {
+        for _ in 0..2 {
+            self.settle();
+            self.engine.block_on(self.world.last_barrier())?;
+        }
         Ok(())
+    }
+
+    /// Leaves the job for good, once settled.
+    pub fn leave(&self) {
+        self.engine.stop_helper();
+        self.job.finalize();
     }
 }

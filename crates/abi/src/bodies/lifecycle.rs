@@ -1,17 +1,21 @@
 //! Starting and ending (MPI 5.0, 11.2 and 11.6).
+//!
+//! `MPI_Init` and each session are users of one runtime, which the first of them starts.
 
 use std::cell::Cell;
 use std::ffi::c_int;
 use std::io::Write;
+use std::sync::OnceLock;
 use std::thread::{self, ThreadId};
 
 use weft_core::{Engine, Runtime};
 
-use crate::call::GATE;
+use crate::Entry;
+use crate::call::{GATE, Subject};
 use crate::objects;
 use crate::prelude::*;
 
-const THREAD_LEVELS: [&Constant; 4] = [
+pub const THREAD_LEVELS: [&Constant; 4] = [
     MPI_THREAD_SINGLE,
     MPI_THREAD_FUNNELED,
     MPI_THREAD_SERIALIZED,
@@ -31,6 +35,9 @@ enum World {
 static WORLD: Gated<Cell<World>> = Gated::new(Cell::new(World::NotStarted));
 /// Never dropped: handles that the program did not free still refer to it.
 static RUNTIME: Gated<Cell<Option<&'static Runtime>>> = Gated::new(Cell::new(None));
+static OPEN_SESSIONS: Gated<Cell<usize>> = Gated::new(Cell::new(0));
+/// Set once any session was opened: another may follow, so the job is left only at exit.
+static AT_EXIT: OnceLock<(u32, Entry)> = OnceLock::new();
 /// Present while the program may communicate.
 pub static ENGINE: Gated<Cell<Option<&'static Rc<Engine>>>> = Gated::new(Cell::new(None));
 
@@ -68,15 +75,64 @@ pub fn end_job(call: &Call, message: &str, code: c_int) -> ! {
     }
 }
 
+fn run_engine(call: &Call) -> Result<()> {
+    let runtime = match runtime(call) {
+        Some(runtime) => runtime,
+        None => Box::leak(Box::new(Runtime::start(&GATE)?)),
+    };
+    RUNTIME.get(call).set(Some(runtime));
+    ENGINE.get(call).set(Some(runtime.engine()));
+    Ok(())
+}
+
+fn stop_engine_if_unused(call: &Call) {
+    if OPEN_SESSIONS.get(call).get() == 0 && world(call).is_none() {
+        ENGINE.get(call).set(None);
+    }
+}
+
+pub fn open_session(call: &Call) -> Result<()> {
+    if finalized(call)? && AT_EXIT.get().is_none() {
+        return Err(error!(Other, "the first session cannot begin after MPI_Finalize"));
+    }
+    run_engine(call)?;
+    OPEN_SESSIONS.get(call).update(|count| count + 1);
+    let entry = Entry { abi: call.abi(), large: false };
+    if AT_EXIT.set((std::process::id(), entry)).is_ok() {
+        // SAFETY: the library is never unloaded. If this fails, the launcher reports the exit.
+        unsafe { libc::atexit(leave_at_exit) };
+    }
+    Ok(())
+}
+
+pub fn close_session(call: &Call) {
+    let is_last = OPEN_SESSIONS.get(call).get() == 1 && world(call).is_none();
+    if is_last && let Some(runtime) = runtime(call) {
+        runtime.settle();
+    }
+    OPEN_SESSIONS.get(call).update(|count| count - 1);
+    stop_engine_if_unused(call);
+}
+
+extern "C" fn leave_at_exit() {
+    // A forked child is no rank.
+    if let Some(&(_, entry)) = AT_EXIT.get().filter(|(rank, _)| *rank == std::process::id()) {
+        Call::run(&"exit", entry, Subject::NO_HANDLER, true, |call| {
+            if let (Some(runtime), None) = (runtime(call), call.running_engine()) {
+                runtime.leave();
+            }
+            Ok(())
+        });
+    }
+}
+
 fn start(call: &Call, level: &'static Constant) -> Result<()> {
     match WORLD.get(call).get() {
         World::NotStarted => {}
         World::Running { .. } => return Err(error!(Other, "MPI is already initialized")),
         World::Finalized => return Err(not_running(call)),
     }
-    let runtime = Box::leak(Box::new(Runtime::start(&GATE)?));
-    RUNTIME.get(call).set(Some(runtime));
-    ENGINE.get(call).set(Some(runtime.engine()));
+    run_engine(call)?;
     WORLD.get(call).set(World::Running {
         main_thread: thread::current().id(),
         level,
@@ -106,9 +162,12 @@ pub fn finalize(call: &Call) -> Result<()> {
         let comm = Handle::<objects::Comm>::new(call, comm.name, call.value(comm) as usize);
         attribute::delete_all(call, comm.meta()?)?;
     }
-    runtime.finalize()?;
-    ENGINE.get(call).set(None);
+    runtime.settle_world()?;
+    if AT_EXIT.get().is_none() {
+        runtime.leave();
+    }
     WORLD.get(call).set(World::Finalized);
+    stop_engine_if_unused(call);
     Ok(())
 }
 

@@ -1,0 +1,57 @@
+/* Sessions: alone, one after another, and beside MPI_Init. */
+#include "check.h"
+
+/* The sum of 1 over a process set, through a session of its own. */
+static int count_members(const char *pset)
+{
+    MPI_Session session;
+    MPI_Group group;
+    MPI_Comm comm;
+    int members = 1;
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+    MPI_Group_from_session_pset(session, pset, &group);
+    MPI_Comm_create_from_group(group, "count", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
+    MPI_Allreduce(MPI_IN_PLACE, &members, 1, MPI_INT, MPI_SUM, comm);
+    MPI_Comm_free(&comm);
+    MPI_Group_free(&group);
+    MPI_Session_finalize(&session);
+    CHECK(session == MPI_SESSION_NULL);
+    return members;
+}
+
+static void process_sets_are_listed_with_their_sizes(void)
+{
+    MPI_Session session;
+    MPI_Group group;
+    MPI_Info info;
+    char name[MPI_MAX_PSET_NAME_LEN], size[16];
+    int count, found, length = 0;
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, &session);
+    MPI_Session_get_num_psets(session, MPI_INFO_NULL, &count);
+    CHECK_EQ(count, 2);
+    MPI_Session_get_nth_pset(session, MPI_INFO_NULL, 0, &length, NULL);
+    CHECK_EQ(length, sizeof "mpi://WORLD");
+    MPI_Session_get_nth_pset(session, MPI_INFO_NULL, 0, &length, name);
+    MPI_Session_get_pset_info(session, name, &info);
+    MPI_Info_get(info, "mpi_size", sizeof size - 1, size, &found);
+    CHECK_EQ(atoi(size), world_size);
+    CHECK_ERROR(MPI_Group_from_session_pset(session, "nowhere", &group), MPI_ERR_ARG, "nowhere");
+    MPI_Info_free(&info);
+    MPI_Session_finalize(&session);
+}
+
+int main(int argc, char **argv)
+{
+    int initialized, before_init = count_members("mpi://WORLD");
+    CHECK_EQ(count_members("mpi://SELF"), 1);
+    MPI_Initialized(&initialized);
+    CHECK(!initialized);
+
+    test_init(argc, argv);
+    CHECK_EQ(before_init, world_size);
+    RUN(process_sets_are_listed_with_their_sizes);
+    int result = test_finish();
+
+    CHECK_EQ(count_members("mpi://WORLD"), world_size);
+    return result;
+}
