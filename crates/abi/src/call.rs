@@ -5,7 +5,7 @@ use std::ffi::c_int;
 
 use weft_core::{Engine, Entered, Gate};
 
-use crate::bodies::lifecycle;
+use crate::bodies::{errhandler, lifecycle};
 use crate::prelude::*;
 use crate::{Abi, Entry, raise};
 
@@ -60,6 +60,20 @@ impl Subject {
         Self {
             find: Some(find),
             handle,
+        }
+    }
+
+    /// The error handler that a call is given for the `T` that it makes, and for its own errors.
+    pub fn given<T: Kind>(handler: usize) -> Self {
+        let find: FindMeta = |call, raw| {
+            let handler = errhandler::suitable::<T>(&Handle::new(call, "", raw)).ok()?;
+            let nobody = Meta::new(T::NULL.of(call.abi()) as usize);
+            nobody.errhandler.replace(Some(handler));
+            Some(Rc::new(nobody))
+        };
+        Self {
+            find: Some(find),
+            handle: handler,
         }
     }
 

@@ -17,8 +17,8 @@ pub use crate::bodies::errhandler::Errhandler;
 pub use crate::bodies::info::Info;
 pub use crate::bodies::op::Op;
 pub use crate::bodies::probe::Message;
-pub use crate::bodies::session::Session;
 pub use crate::bodies::rma::window::Win;
+pub use crate::bodies::session::Session;
 pub type Comm = Rc<weft_core::Comm>;
 
 pub struct Meta {

@@ -66,6 +66,13 @@ fn checked_call(procedure: &Procedure) -> String {
                 subject.rust_name()
             )
         }
+        None if let Some((handler, made)) = procedure.given_handler() => {
+            format!(
+                "Subject::given::<{}>({})",
+                object_type(made),
+                handler.rust_name()
+            )
+        }
         _ if *no_handler => "Subject::NO_HANDLER".to_owned(),
         _ => "Subject::NONE".to_owned(),
     };

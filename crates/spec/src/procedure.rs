@@ -168,6 +168,13 @@ impl Procedure {
             each.is_value() && matches!(each.kind.name, "comm" | "win" | "file" | "session")
         })
     }
+
+    /// For a constructor without a subject: the error handler that it takes, and what it makes.
+    pub(crate) fn given_handler(&self) -> Option<(&Parameter, &Parameter)> {
+        let mut all = self.parameters.iter();
+        let handler = all.find(|each| each.is_value() && each.kind.name == "errhandler")?;
+        Some((handler, all.find(|each| each.direction == Direction::Out)?))
+    }
 }
 
 impl Parameter {

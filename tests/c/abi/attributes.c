@@ -61,9 +61,13 @@ static void every_value_is_deleted_once(void)
     MPI_Comm_set_attr(comm, key, (void *)2);
     MPI_Comm_delete_attr(comm, key);
     MPI_Comm_set_attr(comm, key, (void *)3);
+    int freed = key;
     MPI_Comm_free_keyval(&key);
     CHECK_EQ(key, MPI_KEYVAL_INVALID);
+    CHECK_EQ(value_of(MPI_COMM_WORLD, freed), -1);
     MPI_Comm_free(&comm);
+    test_return_errors();
+    CHECK_ERROR(MPI_Comm_free_keyval(&freed), MPI_ERR_KEYVAL);
     CHECK_EQ(deleted.count, 3);
     for (int i = 0; i < 3; i++)
         CHECK_EQ(deleted.values[i], i + 1);

@@ -61,6 +61,21 @@ static void a_message_names_the_form_that_was_called(void)
     CHECK_ERROR(MPI_Comm_rank(MPI_COMM_WORLD, NULL), MPI_ERR_ARG, "rank = NULL");
 }
 
+static void a_constructor_reports_to_the_handler_it_is_given(void)
+{
+    CHECK_ERROR(MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, NULL), MPI_ERR_ARG, "session");
+}
+
+static void only_an_empty_message_may_have_no_type(void)
+{
+    MPI_Status status;
+    MPI_Sendrecv(NULL, 0, MPI_DATATYPE_NULL, 0, 4, NULL, 0, MPI_DATATYPE_NULL, 0, MPI_ANY_TAG,
+                 MPI_COMM_SELF, &status);
+    CHECK_EQ(status.MPI_TAG, 4);
+    test_return_errors();
+    CHECK_ERROR(MPI_Send(&status, 1, MPI_DATATYPE_NULL, 0, 0, MPI_COMM_SELF), MPI_ERR_TYPE);
+}
+
 static void programs_add_and_remove_codes(void)
 {
     char text[MPI_MAX_ERROR_STRING];
@@ -108,6 +123,8 @@ int main(int argc, char **argv)
     RUN(a_handler_is_inherited_and_outlives_its_handle);
     RUN(a_request_fails_on_its_own_communicator);
     RUN(a_message_names_the_form_that_was_called);
+    RUN(a_constructor_reports_to_the_handler_it_is_given);
+    RUN(only_an_empty_message_may_have_no_type);
     RUN(programs_add_and_remove_codes);
     RUN(an_old_code_keeps_its_class);
 #ifdef MPICH

@@ -56,6 +56,15 @@ impl Address {
         Ok(Buffer::new(self.pointer, count, datatype)?)
     }
 
+    /// The buffer of a message. Programs written for MPICH leave the type of an empty one null.
+    #[inline(always)]
+    pub fn message(self, count: usize, datatype: &Handle<Datatype>) -> Result<Buffer> {
+        if count == 0 && datatype.is_null() {
+            return Ok(Buffer::bytes(self.pointer, 0));
+        }
+        self.buffer(count, datatype.get()?)
+    }
+
     /// Writes to a `void*` that really points to a pointer, as in `MPI_Alloc_mem`.
     pub fn store<T>(self, value: *mut T) -> Result<()> {
         self.require()?;

@@ -1,5 +1,6 @@
 //! Attributes of communicators, datatypes and windows (MPI 5.0, 8.7).
 
+use std::cell::Cell;
 use std::ffi::c_int;
 
 use crate::objects::new_handle;
@@ -16,9 +17,19 @@ struct Keyval {
     copy: Callback,
     delete: Callback,
     extra_state: *mut u8,
+    /// A freed key stays valid until its last attribute is deleted (MPI 5.0, 8.7.2).
+    freed: Cell<bool>,
+    attributes: Cell<usize>,
 }
 
-/// It shares its keyval, whose callbacks still run after the program has freed the key.
+impl Keyval {
+    fn remove_if_unused(&self, call: &Call, key: c_int) {
+        if self.freed.get() && self.attributes.get() == 0 {
+            KEYVALS.get(call).remove(key as u32 as usize);
+        }
+    }
+}
+
 #[derive(Clone)]
 pub struct Attribute {
     key: c_int,
@@ -54,6 +65,11 @@ fn find(meta: &Meta, key: Int) -> Option<Attribute> {
 }
 
 impl Attribute {
+    fn attach(self, owner: &Meta) {
+        self.keyval.attributes.update(|count| count + 1);
+        owner.attributes.borrow_mut().push(self);
+    }
+
     /// The value that a duplicate of `owner` gets, if any.
     fn copy(&self, call: &Call, owner: &Meta) -> Result<Option<*mut u8>> {
         let Keyval {
@@ -90,10 +106,13 @@ impl Attribute {
                 function(owner.handle, self.key, self.value, self.keyval.extra_state)
             })?;
         }
-        owner
-            .attributes
-            .borrow_mut()
-            .retain(|each| each.key != self.key);
+        let mut attributes = owner.attributes.borrow_mut();
+        // The callback may have deleted it.
+        if let Some(index) = attributes.iter().position(|each| each.key == self.key) {
+            attributes.remove(index);
+            self.keyval.attributes.update(|count| count - 1);
+            self.keyval.remove_if_unused(call, self.key);
+        }
         Ok(())
     }
 }
@@ -125,9 +144,7 @@ fn copy_all(call: &Call, from: &Meta, to: &Meta) -> Result<()> {
     let attributes = from.attributes.borrow().clone();
     for attribute in attributes {
         if let Some(value) = attribute.copy(call, from)? {
-            to.attributes
-                .borrow_mut()
-                .push(Attribute { value, ..attribute });
+            Attribute { value, ..attribute }.attach(to);
         }
     }
     Ok(())
@@ -144,6 +161,8 @@ pub fn create_keyval<T: Kind>(
         copy,
         delete,
         extra_state: extra_state.pointer,
+        freed: Cell::new(false),
+        attributes: Cell::new(0),
     };
     match KEYVALS
         .get(call)
@@ -156,8 +175,9 @@ pub fn create_keyval<T: Kind>(
 
 pub fn free_keyval<T: Kind>(call: &Call, place: IntPlace) -> Result<()> {
     let key = place.int()?;
-    keyval::<T>(call, key)?;
-    KEYVALS.get(call).remove(key.value as u32 as usize);
+    let keyval = keyval::<T>(call, key)?;
+    keyval.freed.set(true);
+    keyval.remove_if_unused(call, key.get()?);
     place.set(MPI_KEYVAL_INVALID)
 }
 
@@ -172,7 +192,7 @@ pub fn set<T: Kind>(call: &Call, object: &Handle<T>, key: Int, value: Address) -
         keyval,
         value: value.pointer,
     };
-    meta.attributes.borrow_mut().push(attribute);
+    attribute.attach(meta);
     Ok(())
 }
 
@@ -190,8 +210,6 @@ pub fn get<T: Kind>(call: &Call, object: &Handle<T>, key: Int, value: Address) -
 
 pub fn delete<T: Kind>(call: &Call, object: &Handle<T>, key: Int) -> Result<()> {
     let meta = object.meta()?;
-    match find(meta, key) {
-        Some(attribute) => attribute.delete(call, meta),
-        None => keyval::<T>(call, key).map(drop),
-    }
+    keyval::<T>(call, key)?;
+    find(meta, key).map_or(Ok(()), |attribute| attribute.delete(call, meta))
 }

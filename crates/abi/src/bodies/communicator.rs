@@ -212,11 +212,7 @@ fn parentless(
     handler: &Handle<Errhandler>,
     construct: impl FnOnce(&[u8]) -> Result<Option<Rc<Comm>>>,
 ) -> Result<RawHandle> {
-    let parent = Meta::new(call.value(MPI_COMM_NULL) as usize);
-    parent
-        .errhandler
-        .replace(Some(errhandler::suitable::<Rc<Comm>>(handler)?));
-    call.blame(Rc::new(parent));
+    errhandler::suitable::<Rc<Comm>>(handler)?;
     let (len, limit) = (string_tag.count_bytes(), call.limit(MPI_MAX_STRINGTAG_LEN));
     if len > limit {
         return Err(error!(

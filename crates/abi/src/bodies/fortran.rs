@@ -11,18 +11,24 @@ const LOGICAL_SIZES: [usize; 5] = [1, 2, 4, 8, 16];
 
 pub fn get_info(_: &Call) -> Result<Info> {
     let size = |name: &str| {
-        let basic = Basic::ALL.iter().find(|basic| basic.name().eq_ignore_ascii_case(name));
+        let basic = Basic::ALL
+            .iter()
+            .find(|basic| basic.name().eq_ignore_ascii_case(name));
         basic.map(|basic| basic.size())
     };
     let info = Info::default();
-    for name in ["logical", "integer", "real", "double_precision"].map(|name| format!("mpi_{name}")) {
+    for name in ["logical", "integer", "real", "double_precision"].map(|name| format!("mpi_{name}"))
+    {
         info.set(format!("{name}_size"), size(&name).unwrap_or(0).to_string());
     }
     let optional = "logical1 logical2 logical4 logical8 logical16 integer1 integer2 integer4 \
         integer8 integer16 real2 real4 real8 real16 complex4 complex8 complex16 complex32 \
         double_complex";
     for name in optional.split(' ').map(|name| format!("mpi_{name}")) {
-        info.set(format!("{name}_supported"), size(&name).is_some().to_string());
+        info.set(
+            format!("{name}_supported"),
+            size(&name).is_some().to_string(),
+        );
     }
     Ok(info)
 }

@@ -1,8 +1,7 @@
 //! Info objects (MPI 5.0, chapter 11).
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 
-use crate::bodies::lifecycle;
 use crate::prelude::*;
 
 type Pair = (Box<[u8]>, Box<[u8]>);
@@ -60,13 +59,16 @@ impl Kind for Info {
     }
 
     fn predefined(call: &Call, _: &Constant) -> Option<Self> {
-        Some(environment(call))
+        let info = JOB.get(call).get_or_init(Info::default).clone();
+        describe_process(call, &info);
+        Some(info)
     }
 }
 
-/// The contents of `MPI_INFO_ENV` (MPI 5.0, 12.2.1).
-fn environment(call: &Call) -> Info {
-    let info = Info::default();
+/// The object behind `MPI_INFO_ENV` (MPI 5.0, 11.2.1).
+static JOB: Gated<OnceCell<Info>> = Gated::new(OnceCell::new());
+
+fn describe_process(call: &Call, info: &Info) {
     let set = |key: &str, value: &[u8]| {
         if !value.is_empty() && value.len() <= call.limit(MPI_MAX_INFO_VAL) {
             info.set(key, value);
@@ -81,14 +83,13 @@ fn environment(call: &Call) -> Info {
     if let Ok(directory) = std::env::current_dir() {
         set("wdir", directory.as_os_str().as_encoded_bytes());
     }
-    if let Some(engine) = call.running_engine() {
-        set("maxprocs", engine.world_size().to_string().as_bytes());
-        set(
-            "thread_level",
-            lifecycle::thread_level(call).name.as_bytes(),
-        );
-    }
-    info
+}
+
+/// Adds to `MPI_INFO_ENV` what is known once the job has started.
+pub fn describe_job(call: &Call, size: u32, thread_level: &Constant) {
+    let info = JOB.get(call).get_or_init(Info::default);
+    info.set("maxprocs", size.to_string());
+    info.set("thread_level", thread_level.name);
 }
 
 fn checked_key<'a>(call: &Call, key: &'a CStr) -> Result<&'a [u8]> {
@@ -108,7 +109,9 @@ pub fn create(_: &Call) -> Result<Info> {
 }
 
 pub fn create_env(call: &Call, _argc: Int, _argv: Address) -> Result<Info> {
-    Ok(environment(call))
+    let info = Info::default();
+    describe_process(call, &info);
+    Ok(info)
 }
 
 pub fn dup(_: &Call, info: &Info) -> Result<Info> {

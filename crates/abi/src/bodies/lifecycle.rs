@@ -11,6 +11,7 @@ use std::thread::{self, ThreadId};
 use weft_core::{Engine, Runtime};
 
 use crate::Entry;
+use crate::bodies::info;
 use crate::call::{GATE, Subject};
 use crate::objects;
 use crate::prelude::*;
@@ -50,7 +51,7 @@ pub fn world(call: &Call) -> Option<&'static Runtime> {
     runtime(call).filter(|_| matches!(WORLD.get(call).get(), World::Running { .. }))
 }
 
-pub fn thread_level(call: &Call) -> &'static Constant {
+fn thread_level(call: &Call) -> &'static Constant {
     match WORLD.get(call).get() {
         World::Running { level, .. } => level,
         _ => MPI_THREAD_MULTIPLE,
@@ -93,11 +94,17 @@ fn stop_engine_if_unused(call: &Call) {
 
 pub fn open_session(call: &Call) -> Result<()> {
     if finalized(call)? && AT_EXIT.get().is_none() {
-        return Err(error!(Other, "the first session cannot begin after MPI_Finalize"));
+        return Err(error!(
+            Other,
+            "the first session cannot begin after MPI_Finalize"
+        ));
     }
     run_engine(call)?;
     OPEN_SESSIONS.get(call).update(|count| count + 1);
-    let entry = Entry { abi: call.abi(), large: false };
+    let entry = Entry {
+        abi: call.abi(),
+        large: false,
+    };
     if AT_EXIT.set((std::process::id(), entry)).is_ok() {
         // SAFETY: the library is never unloaded. If this fails, the launcher reports the exit.
         unsafe { libc::atexit(leave_at_exit) };
@@ -116,7 +123,10 @@ pub fn close_session(call: &Call) {
 
 extern "C" fn leave_at_exit() {
     // A forked child is no rank.
-    if let Some(&(_, entry)) = AT_EXIT.get().filter(|(rank, _)| *rank == std::process::id()) {
+    if let Some(&(_, entry)) = AT_EXIT
+        .get()
+        .filter(|(rank, _)| *rank == std::process::id())
+    {
         Call::run(&"exit", entry, Subject::NO_HANDLER, true, |call| {
             if let (Some(runtime), None) = (runtime(call), call.running_engine()) {
                 runtime.leave();
@@ -133,6 +143,7 @@ fn start(call: &Call, level: &'static Constant) -> Result<()> {
         World::Finalized => return Err(not_running(call)),
     }
     run_engine(call)?;
+    info::describe_job(call, call.engine().world_size(), level);
     WORLD.get(call).set(World::Running {
         main_thread: thread::current().id(),
         level,

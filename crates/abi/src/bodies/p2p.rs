@@ -77,13 +77,13 @@ pub fn send(
     mode: Mode,
     buf: Address,
     count: usize,
-    datatype: &Datatype,
+    datatype: &Handle<Datatype>,
     dest: Peer,
     tag: Tag,
     comm: &Rc<Comm>,
 ) -> Result<()> {
     // SAFETY: see the module.
-    unsafe { comm.send(buf.buffer(count, datatype)?, dest, tag.0, mode) }
+    unsafe { comm.send(buf.message(count, datatype)?, dest, tag.0, mode) }
 }
 
 #[inline(always)]
@@ -92,13 +92,13 @@ pub fn isend(
     mode: Mode,
     buf: Address,
     count: usize,
-    datatype: &Datatype,
+    datatype: &Handle<Datatype>,
     dest: Peer,
     tag: Tag,
     comm: &Rc<Comm>,
 ) -> Result<RequestId> {
     // SAFETY: see the module.
-    unsafe { comm.start_send(buf.buffer(count, datatype)?, dest, tag.0, mode) }
+    unsafe { comm.start_send(buf.message(count, datatype)?, dest, tag.0, mode) }
 }
 
 pub fn send_init(
@@ -106,12 +106,12 @@ pub fn send_init(
     mode: Mode,
     buf: Address,
     count: usize,
-    datatype: &Datatype,
+    datatype: &Handle<Datatype>,
     dest: Peer,
     tag: Tag,
     comm: &Rc<Comm>,
 ) -> Result<RequestId> {
-    comm.prepare_send(buf.buffer(count, datatype)?, dest, tag.0, mode)
+    comm.prepare_send(buf.message(count, datatype)?, dest, tag.0, mode)
 }
 
 #[inline(always)]
@@ -119,14 +119,14 @@ pub fn recv(
     call: &Call,
     buf: Address,
     count: usize,
-    datatype: &Datatype,
+    datatype: &Handle<Datatype>,
     source: Peer,
     tag: AnyTag,
     comm: &Rc<Comm>,
     status: Statuses,
 ) -> Result<()> {
     // SAFETY: see the module.
-    let completion = unsafe { comm.receive(buf.buffer(count, datatype)?, source, tag.0) }?;
+    let completion = unsafe { comm.receive(buf.message(count, datatype)?, source, tag.0) }?;
     report(call, completion, status.at(0))
 }
 
@@ -135,25 +135,25 @@ pub fn irecv(
     _: &Call,
     buf: Address,
     count: usize,
-    datatype: &Datatype,
+    datatype: &Handle<Datatype>,
     source: Peer,
     tag: AnyTag,
     comm: &Rc<Comm>,
 ) -> Result<RequestId> {
     // SAFETY: see the module.
-    unsafe { comm.start_receive(buf.buffer(count, datatype)?, source, tag.0) }
+    unsafe { comm.start_receive(buf.message(count, datatype)?, source, tag.0) }
 }
 
 pub fn recv_init(
     _: &Call,
     buf: Address,
     count: usize,
-    datatype: &Datatype,
+    datatype: &Handle<Datatype>,
     source: Peer,
     tag: AnyTag,
     comm: &Rc<Comm>,
 ) -> Result<RequestId> {
-    comm.prepare_receive(buf.buffer(count, datatype)?, source, tag.0)
+    comm.prepare_receive(buf.message(count, datatype)?, source, tag.0)
 }
 
 #[inline(always)]
@@ -178,20 +178,20 @@ pub fn sendrecv(
     call: &Call,
     sendbuf: Address,
     sendcount: usize,
-    sendtype: &Datatype,
+    sendtype: &Handle<Datatype>,
     dest: Peer,
     sendtag: Tag,
     recvbuf: Address,
     recvcount: usize,
-    recvtype: &Datatype,
+    recvtype: &Handle<Datatype>,
     source: Peer,
     recvtag: AnyTag,
     comm: &Rc<Comm>,
     status: Statuses,
 ) -> Result<()> {
     let (data, buffer) = (
-        sendbuf.buffer(sendcount, sendtype)?,
-        recvbuf.buffer(recvcount, recvtype)?,
+        sendbuf.message(sendcount, sendtype)?,
+        recvbuf.message(recvcount, recvtype)?,
     );
     let pair = pair(Some(data), (dest, sendtag), buffer, (source, recvtag));
     // SAFETY: see the module.
@@ -202,7 +202,7 @@ pub fn sendrecv_replace(
     call: &Call,
     buf: Address,
     count: usize,
-    datatype: &Datatype,
+    datatype: &Handle<Datatype>,
     dest: Peer,
     sendtag: Tag,
     source: Peer,
@@ -213,7 +213,7 @@ pub fn sendrecv_replace(
     let pair = pair(
         None,
         (dest, sendtag),
-        buf.buffer(count, datatype)?,
+        buf.message(count, datatype)?,
         (source, recvtag),
     );
     // SAFETY: see the module.
@@ -224,19 +224,19 @@ pub fn isendrecv(
     _: &Call,
     sendbuf: Address,
     sendcount: usize,
-    sendtype: &Datatype,
+    sendtype: &Handle<Datatype>,
     dest: Peer,
     sendtag: Tag,
     recvbuf: Address,
     recvcount: usize,
-    recvtype: &Datatype,
+    recvtype: &Handle<Datatype>,
     source: Peer,
     recvtag: AnyTag,
     comm: &Rc<Comm>,
 ) -> Result<RequestId> {
     let (data, buffer) = (
-        sendbuf.buffer(sendcount, sendtype)?,
-        recvbuf.buffer(recvcount, recvtype)?,
+        sendbuf.message(sendcount, sendtype)?,
+        recvbuf.message(recvcount, recvtype)?,
     );
     let pair = pair(Some(data), (dest, sendtag), buffer, (source, recvtag));
     // SAFETY: see the module.
@@ -247,7 +247,7 @@ pub fn isendrecv_replace(
     _: &Call,
     buf: Address,
     count: usize,
-    datatype: &Datatype,
+    datatype: &Handle<Datatype>,
     dest: Peer,
     sendtag: Tag,
     source: Peer,
@@ -257,7 +257,7 @@ pub fn isendrecv_replace(
     let pair = pair(
         None,
         (dest, sendtag),
-        buf.buffer(count, datatype)?,
+        buf.message(count, datatype)?,
         (source, recvtag),
     );
     // SAFETY: see the module.

@@ -99,7 +99,7 @@ pub fn imrecv(
     datatype: &Handle<Datatype>,
     place: HandlePlace<Message>,
 ) -> Result<RequestId> {
-    let buffer = || buf.buffer(count.get()?, datatype.get()?);
+    let buffer = || buf.message(count.get()?, datatype);
     let Message::Matched(comm, message) = place.get()? else {
         buffer()?;
         place.free()?;

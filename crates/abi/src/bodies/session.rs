@@ -27,20 +27,16 @@ impl Kind for Session {
     }
 }
 
-pub fn init(call: &Call, info: &Handle<Info>, handler: &Handle<Errhandler>) -> Result<RawHandle> {
+pub fn init(call: &Call, info: Option<&Info>, handler: &Handle<Errhandler>) -> Result<RawHandle> {
     let handler = Some(errhandler::suitable::<Session>(handler)?);
-    // The handler also gets the errors of this call, while there is no session yet.
-    let nobody = Meta::new(call.value(MPI_SESSION_NULL) as usize);
-    nobody.errhandler.replace(handler.clone());
-    call.blame(Rc::new(nobody));
-
-    let thread_level = match Option::<&Info>::read(info)?.and_then(|it| it.get("thread_level")) {
+    let thread_level = match info.and_then(|it| it.get("thread_level")) {
         None => MPI_THREAD_MULTIPLE,
         Some(name) => (THREAD_LEVELS.into_iter().find(|level| level.name == name))
             .ok_or_else(|| error!(Arg, "thread_level = {name:?} in info is not a thread level"))?,
     };
     lifecycle::open_session(call)?;
-    let session = Handle::<Session>::new(call, "session", new_handle(call, Session { thread_level })?);
+    let session =
+        Handle::<Session>::new(call, "session", new_handle(call, Session { thread_level })?);
     session.meta()?.errhandler.replace(handler);
     Ok(RawHandle(session.raw))
 }
@@ -52,7 +48,10 @@ pub fn finalize(call: &Call, session: HandlePlace<Session>) -> Result<()> {
 }
 
 pub fn get_info(_: &Call, session: &Session) -> Result<Info> {
-    let hints = [("thread_level", session.thread_level.name), ("mpi_memory_alloc_kinds", "mpi,system")];
+    let hints = [
+        ("thread_level", session.thread_level.name),
+        ("mpi_memory_alloc_kinds", "mpi,system"),
+    ];
     Ok(hints.into_iter().collect())
 }
 
@@ -60,9 +59,20 @@ pub fn get_num_psets(_: &Call, _: &Session, _hints: Option<&Info>) -> Result<usi
     Ok(PROCESS_SETS.len())
 }
 
-pub fn get_nth_pset(_: &Call, _: &Session, _hints: Option<&Info>, n: Int, len: IntPlace, name: Text) -> Result<()> {
+pub fn get_nth_pset(
+    _: &Call,
+    _: &Session,
+    _hints: Option<&Info>,
+    n: Int,
+    len: IntPlace,
+    name: Text,
+) -> Result<()> {
     let Some(found) = PROCESS_SETS.get(n.get::<usize>()?) else {
-        return Err(error!(Arg, "{n} is not below the number of process sets, {}", PROCESS_SETS.len()));
+        return Err(error!(
+            Arg,
+            "{n} is not below the number of process sets, {}",
+            PROCESS_SETS.len()
+        ));
     };
     name.write(found, len.get()?)?;
     len.set(found.len() + 1)
@@ -75,7 +85,10 @@ pub fn group_of_pset(call: &Call, _: &Session, name: &CStr) -> Result<Group> {
     } else if is(SELF) {
         Ok(Group::range(call.engine().me(), 1))
     } else {
-        Err(error!(Arg, "pset_name = {name:?} is neither {WORLD} nor {SELF}"))
+        Err(error!(
+            Arg,
+            "pset_name = {name:?} is neither {WORLD} nor {SELF}"
+        ))
     }
 }
 
