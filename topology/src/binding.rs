@@ -1,6 +1,7 @@
 //! The rule that gives each of a node's ranks its CPUs.
 
 use std::fmt;
+use std::num::NonZeroUsize;
 use std::str::FromStr;
 
 use crate::{Cpu, Level, Locality, Machine};
@@ -15,6 +16,8 @@ pub enum Policy {
     None,
     /// One object each. With more ranks than objects, neighbouring ranks share one.
     To(Level),
+    /// This many adjacent cores each.
+    Cores(NonZeroUsize),
 }
 
 /// The CPUs of one rank.
@@ -25,14 +28,22 @@ pub struct Binding {
     pub locality: Locality,
 }
 
-/// A policy named a level that the node does not have.
+/// A policy asked for what the node does not have.
 #[derive(Debug, thiserror::Error)]
-#[error("cannot bind to {}: hwloc finds none on this host", .0.name())]
-pub struct MissingLevel(Level);
+pub enum BindError {
+    #[error("cannot bind to {}: hwloc finds none on this host", .0.name())]
+    MissingLevel(Level),
+    #[error("cannot give {ranks} ranks {each} cores each: the job has {cores} on this host")]
+    TooFewCores {
+        ranks: usize,
+        each: usize,
+        cores: usize,
+    },
+}
 
 impl Machine {
     /// The binding of each of `ranks` local ranks.
-    pub fn bind(&self, policy: Policy, ranks: usize) -> Result<Vec<Binding>, MissingLevel> {
+    pub fn bind(&self, policy: Policy, ranks: usize) -> Result<Vec<Binding>, BindError> {
         let share_out = |units: Vec<&[Cpu]>| {
             let edge = |rank: usize| rank * units.len() / ranks;
             let part = |rank| Binding::to(&units[edge(rank)..edge(rank + 1)].concat());
@@ -49,13 +60,28 @@ impl Machine {
             Policy::To(level) => {
                 let objects = self.objects(level);
                 if objects.is_empty() {
-                    return Err(MissingLevel(level));
+                    return Err(BindError::MissingLevel(level));
                 }
                 let used = objects.len().min(ranks);
                 let object = |rank| Binding::to(objects[rank * used / ranks]);
                 (0..ranks).map(object).collect()
             }
+            Policy::Cores(each) => {
+                let (mut units, each) = (self.cores(), each.get());
+                let cores = units.len();
+                if cores / each < ranks {
+                    return Err(BindError::TooFewCores { ranks, each, cores });
+                }
+                units.truncate(ranks * each);
+                share_out(units)
+            }
         })
+    }
+
+    /// The locality of a set of CPUs, given by their numbers.
+    pub fn locate(&self, numbers: &[u32]) -> Locality {
+        let cpus = self.cpus.iter().filter(|cpu| numbers.contains(&cpu.number));
+        Binding::to(&Vec::from_iter(cpus.copied())).locality
     }
 }
 
@@ -74,12 +100,15 @@ impl FromStr for Policy {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let text = text.to_ascii_lowercase();
+        if let Some(Ok(each)) = text.strip_prefix("core:").map(str::parse) {
+            return Ok(Self::Cores(each));
+        }
         // Open MPI needs this qualifier to put two ranks on one object.
         match text.strip_suffix(":overload-allowed").unwrap_or(&text) {
             "share" => Ok(Self::Share),
             "none" => Ok(Self::None),
             name => Level::from_name(name).map(Self::To).ok_or(
-                "expected share, none, hwthread, core, l1cache, l2cache, l3cache, numa or socket",
+                "expected share, none, hwthread, core, core:N, l1cache, l2cache, l3cache, numa or socket",
             ),
         }
     }
@@ -91,6 +120,7 @@ impl fmt::Display for Policy {
             Self::Share => "share",
             Self::None => "none",
             Self::To(level) => level.name(),
+            Self::Cores(each) => return write!(f, "core:{each}"),
         })
     }
 }

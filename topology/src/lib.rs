@@ -9,7 +9,7 @@ mod discovery;
 mod locality;
 mod machine;
 
-pub use binding::{Binding, MissingLevel, Policy};
+pub use binding::{BindError, Binding, Policy};
 #[cfg(feature = "hwloc")]
 pub use discovery::DiscoveryError;
 pub use locality::{Level, Locality};

@@ -1,5 +1,7 @@
 //! Which parts of a node a rank lives in.
 
+use std::fmt;
+
 /// A kind of hardware that CPUs can share.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Level {
@@ -71,8 +73,24 @@ impl Locality {
         self.domain(level).is_some() && self.domain(level) == other.domain(level)
     }
 
+    /// Reads what `Display` writes. Any other word stands for an unknown object.
+    pub fn parse(text: &str) -> Self {
+        let mut words = text.split(' ');
+        Self::from_fn(|_| words.next()?.parse().ok())
+    }
+
     /// The locality of the union of two sets of CPUs.
     pub(crate) fn union(self, other: Self) -> Self {
         Self::from_fn(|level| self.domain(level).filter(|_| self.shares(&other, level)))
+    }
+}
+
+/// The index at each level, or a dash.
+impl fmt::Display for Locality {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let words = self
+            .0
+            .map(|index| index.map_or("-".into(), |index| index.to_string()));
+        f.write_str(&words.join(" "))
     }
 }

@@ -35,6 +35,7 @@ fn every_cpu_goes_to_exactly_one_rank_until_they_run_out() {
 fn a_named_level_gives_one_object_each() {
     assert_eq!(cpu_lists("core", 2), ["0,8", "1,9"]);
     assert_eq!(cpu_lists("hwthread", 3), ["0", "8", "1"]);
+    assert_eq!(cpu_lists("core:3", 2), ["0-2,8-10", "3-5,11-13"]);
     assert_eq!(cpu_lists("none", 2), ["free", "free"]);
     let (first, second) = ("0-3,8-11", "4-7,12-15");
     assert_eq!(cpu_lists("SOCKET", 4), [first, first, second, second]);
@@ -42,9 +43,11 @@ fn a_named_level_gives_one_object_each() {
 }
 
 #[test]
-fn a_level_that_the_machine_lacks_is_refused() {
+fn what_the_machine_lacks_is_refused() {
     let error = server().bind(Policy::To(Level::L2Cache), 2).unwrap_err();
     assert!(error.to_string().contains("L2Cache"));
+    let error = server().bind("core:3".parse().unwrap(), 3).unwrap_err();
+    assert!(error.to_string().contains("the job has 8"));
 }
 
 #[test]

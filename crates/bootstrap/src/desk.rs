@@ -7,6 +7,7 @@
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Mutex;
 
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::io::{Errno, retry_on_intr};
@@ -16,16 +17,23 @@ use rustix::net::{
 };
 use rustix::process::{Pid, getuid};
 
-use crate::roster::random;
+use crate::{Doing, Error, random};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const MAX_MESSAGE: usize = 4096;
+
+/// Known to all ranks of a job and to nobody else.
+pub type Secret = [u8; 32];
 
 /// What a rank asks of the desk.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Request {
     /// Answered by [`Answer::Welcome`] or [`Answer::Alone`].
     Join,
+    /// Keep the caller's address. Answered with the job's [`Secret`] as [`Answer::Bytes`].
+    Publish(Vec<u8>),
+    /// Answered with this rank's address as [`Answer::Bytes`], once it has published one.
+    Lookup(u32),
     /// End the job with this error code. Not answered.
     Abort(i32),
 }
@@ -39,7 +47,18 @@ pub enum Answer<File> {
     },
     /// The rank is taken: the caller is a program that the rank started, and a job of its own.
     Alone,
+    Bytes(Vec<u8>),
     Refused(String),
+}
+
+impl<File> Answer<File> {
+    /// The error for an answer that the request did not call for.
+    pub(crate) fn unexpected(self) -> Error {
+        Error::Launcher(match self {
+            Self::Refused(reason) => reason,
+            _ => "the launcher answered another request".into(),
+        })
+    }
 }
 
 /// The sender of a request.
@@ -61,8 +80,13 @@ pub fn node_memory() -> io::Result<OwnedFd> {
 }
 
 impl Desk {
+    /// Opens a desk under a name that nobody can guess.
     pub fn open() -> io::Result<Self> {
-        let (socket, name) = bound_socket()?;
+        Self::open_as(&random_name()?)
+    }
+
+    pub(crate) fn open_as(name: &str) -> io::Result<Self> {
+        let (socket, name) = (bound_socket(name)?, name.into());
         Ok(Self { socket, name })
     }
 
@@ -72,11 +96,19 @@ impl Desk {
 
     /// Takes the next request of this user's, without waiting for one.
     pub fn next_request(&self) -> io::Result<Option<(Caller, Request)>> {
+        match self.take_request(RecvFlags::DONTWAIT) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(None),
+            request => request.map(Some),
+        }
+    }
+
+    pub(crate) fn await_request(&self) -> io::Result<(Caller, Request)> {
+        self.take_request(RecvFlags::empty())
+    }
+
+    fn take_request(&self, flags: RecvFlags) -> io::Result<(Caller, Request)> {
         loop {
-            let message = match receive(&self.socket, RecvFlags::DONTWAIT) {
-                Err(Errno::AGAIN) => return Ok(None),
-                message => message?,
-            };
+            let message = receive(&self.socket, flags)?;
             let text = String::from_utf8_lossy(&message.bytes);
             let mut words = text.splitn(3, ' ');
             let (version, rank) = (words.next(), words.next().and_then(|r| r.parse().ok()));
@@ -90,7 +122,7 @@ impl Desk {
                 address,
             };
             match words.next().and_then(Request::decode) {
-                Some(request) if version == VERSION => return Ok(Some((caller, request))),
+                Some(request) if version == VERSION => return Ok((caller, request)),
                 _ => {
                     let reason = format!("the launcher is Weft {VERSION}, the library {version}");
                     self.answer(&caller, Answer::Refused(reason))?;
@@ -103,6 +135,7 @@ impl Desk {
         let (text, files) = match answer {
             Answer::Welcome { roster, memory } => ("welcome".into(), vec![roster, memory]),
             Answer::Alone => ("alone".into(), vec![]),
+            Answer::Bytes(bytes) => (format!("bytes {}", hex::encode(bytes)), vec![]),
             Answer::Refused(reason) => (format!("refused {reason}"), vec![]),
         };
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
@@ -128,6 +161,8 @@ impl Request {
     fn encode(&self) -> String {
         match self {
             Self::Join => "join".into(),
+            Self::Publish(address) => format!("publish {}", hex::encode(address)),
+            Self::Lookup(rank) => format!("lookup {rank}"),
             Self::Abort(code) => format!("abort {code}"),
         }
     }
@@ -135,6 +170,8 @@ impl Request {
     fn decode(text: &str) -> Option<Self> {
         match text.split_once(' ').unwrap_or((text, "")) {
             ("join", "") => Some(Self::Join),
+            ("publish", address) => hex::decode(address).ok().map(Self::Publish),
+            ("lookup", rank) => rank.parse().ok().map(Self::Lookup),
             ("abort", code) => code.parse().ok().map(Self::Abort),
             _ => None,
         }
@@ -145,14 +182,17 @@ impl Request {
 pub(crate) struct Client {
     socket: OwnedFd,
     rank: u32,
+    /// Held from a request until its answer.
+    turn: Mutex<()>,
 }
 
 impl Client {
     pub fn connect(desk: &str, rank: u32) -> io::Result<Self> {
-        let (socket, _) = bound_socket()?;
+        let socket = bound_socket(&random_name()?)?;
         let address = SocketAddrUnix::new_abstract_name(desk.as_bytes())?;
         net::connect(&socket, &address)?;
-        Ok(Self { socket, rank })
+        let turn = Mutex::new(());
+        Ok(Self { socket, rank, turn })
     }
 
     pub fn tell(&self, request: &Request) -> io::Result<()> {
@@ -162,7 +202,19 @@ impl Client {
     }
 
     /// Returns the answer and the process that gave it.
-    pub fn ask(&self, request: &Request) -> io::Result<(Answer<OwnedFd>, Pid)> {
+    pub fn ask(&self, request: &Request) -> Result<(Answer<OwnedFd>, Pid), Error> {
+        let _turn = self.turn.lock();
+        self.exchange(request).doing("talk to the launcher")
+    }
+
+    pub fn ask_for_bytes(&self, request: &Request) -> Result<Vec<u8>, Error> {
+        match self.ask(request)?.0 {
+            Answer::Bytes(bytes) => Ok(bytes),
+            other => Err(other.unexpected()),
+        }
+    }
+
+    fn exchange(&self, request: &Request) -> io::Result<(Answer<OwnedFd>, Pid)> {
         self.tell(request)?;
         let message = receive(&self.socket, RecvFlags::empty())?;
         let text = String::from_utf8_lossy(&message.bytes);
@@ -173,20 +225,24 @@ impl Client {
                 Answer::Welcome { roster, memory }
             }
             ("alone", _) => Answer::Alone,
+            ("bytes", bytes) => Answer::Bytes(hex::decode(bytes).map_err(io::Error::other)?),
             (_, reason) => Answer::Refused(reason.into()),
         };
         Ok((answer, message.pid))
     }
 }
 
-fn bound_socket() -> io::Result<(OwnedFd, String)> {
+fn random_name() -> io::Result<String> {
+    Ok(format!("weft-{:016x}", u64::from_ne_bytes(random()?)))
+}
+
+fn bound_socket(name: &str) -> io::Result<OwnedFd> {
     let flags = SocketFlags::CLOEXEC;
     let socket = net::socket_with(AddressFamily::UNIX, SocketType::DGRAM, flags, None)?;
     net::sockopt::set_socket_passcred(&socket, true)?;
-    let name = format!("weft-{:016x}", u64::from_ne_bytes(random()?));
     let address = SocketAddrUnix::new_abstract_name(name.as_bytes())?;
     net::bind(&socket, &address)?;
-    Ok((socket, name))
+    Ok(socket)
 }
 
 struct Message {

@@ -1,33 +1,47 @@
 //! A rank's membership of its job.
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::OnceLock;
 
 use weft_topology::Locality;
 
 use crate::desk::{self, Answer, Client, Request};
-use crate::{Description, Doing, Error, Roster, Seat, c_streams, variables};
+use crate::foreign::{self, Manager};
+use crate::{Description, Doing, Error, Roster, Seat, Secret, c_streams, random, variables};
+
+/// The most bytes that a rank can publish. In hexadecimal they fit in one PMI message.
+pub const MAX_ADDRESS: usize = 384;
 
 /// This process's place in a parallel job.
 pub struct Job {
     rank: u32,
+    app_number: u32,
     roster: Roster,
     memory: OwnedFd,
     launcher: Launcher,
 }
 
 enum Launcher {
-    None,
+    None { address: OnceLock<Vec<u8>> },
     Mpiexec { client: Client, pid: u32 },
+    Foreign(Box<dyn Manager>),
 }
 
 impl Job {
-    /// Joins the job that started this process, without waiting for the other ranks. A process
-    /// that no launcher started is a job of one rank (MPI 5.0, 11.10.2).
+    /// Joins the job that started this process. A process that no launcher started is a job of one
+    /// rank (MPI 5.0, 11.10.2). Under mpiexec this waits for no other rank, and under other
+    /// launchers only for those of this node.
     pub fn join() -> Result<Self, Error> {
-        let job = match std::env::var(variables::LAUNCHER) {
-            Ok(desk) => Self::under_mpiexec(&desk)?,
-            Err(_) => Self::singleton()?,
+        let job = if let Ok(desk) = std::env::var(variables::LAUNCHER) {
+            Self::under_mpiexec(&desk)?
+        } else if let Some(manager) = foreign::connect()? {
+            Self::under_foreign_launcher(manager)?
+        } else {
+            Self::singleton()?
         };
+        if !matches!(job.launcher, Launcher::None { .. }) {
+            c_streams::buffer_stdout_by_line();
+        }
         let affinity = rustix::thread::sched_getaffinity(None).doing("read the CPU affinity")?;
         job.roster.take_seat(job.local_rank(), &affinity);
         Ok(job)
@@ -35,12 +49,12 @@ impl Job {
 
     fn under_mpiexec(desk: &str) -> Result<Self, Error> {
         let rank = variables::number(variables::RANK)?;
-        c_streams::buffer_stdout_by_line();
         let client = Client::connect(desk, rank).doing("reach the mpiexec in WEFT_LAUNCHER")?;
-        match client.ask(&Request::Join).doing("join the job")? {
+        match client.ask(&Request::Join)? {
             (Answer::Welcome { roster, memory }, pid) => Ok(Self {
                 rank,
-                roster: Roster::open(roster).doing("map the job's roster")?,
+                app_number: variables::number(variables::APP_NUMBER)?,
+                roster: Roster::open(roster)?,
                 memory,
                 launcher: Launcher::Mpiexec {
                     client,
@@ -48,8 +62,19 @@ impl Job {
                 },
             }),
             (Answer::Alone, _) => Self::singleton(),
-            (Answer::Refused(reason), _) => Err(Error::Launcher(reason)),
+            (other, _) => Err(other.unexpected()),
         }
+    }
+
+    fn under_foreign_launcher(manager: Box<dyn Manager>) -> Result<Self, Error> {
+        let (roster, memory) = foreign::meet(&*manager)?;
+        Ok(Self {
+            rank: manager.identity().rank,
+            app_number: manager.identity().app_number,
+            roster,
+            memory,
+            launcher: Launcher::Foreign(manager),
+        })
     }
 
     fn singleton() -> Result<Self, Error> {
@@ -60,11 +85,13 @@ impl Job {
             universe_size: cpus.get() as u32,
             cpu_limit: cpus.get() as u32,
         };
+        let address = OnceLock::new();
         Ok(Self {
             rank: 0,
+            app_number: 0,
             roster: Roster::create(&description).doing("create the job's roster")?,
             memory: desk::node_memory().doing("create shared memory")?,
-            launcher: Launcher::None,
+            launcher: Launcher::None { address },
         })
     }
 
@@ -85,6 +112,11 @@ impl Job {
         self.roster.seats().len() as u32
     }
 
+    /// Nodes are numbered from 0, in the order of their first ranks.
+    pub fn node_count(&self) -> u32 {
+        self.roster.node_count()
+    }
+
     #[inline]
     pub fn node_of(&self, rank: u32) -> u32 {
         self.roster.node_of(rank)
@@ -97,7 +129,7 @@ impl Job {
 
     /// Which of mpiexec's programs this is: `MPI_APPNUM`.
     pub fn app_number(&self) -> u32 {
-        self.seat().app_number()
+        self.app_number
     }
 
     /// How many processes the job could usefully have: `MPI_UNIVERSE_SIZE`.
@@ -128,9 +160,40 @@ impl Job {
 
     /// An ancestor of all of this node's ranks and of no other job's, for `PR_SET_PTRACER`.
     pub fn launcher_pid(&self) -> Option<u32> {
-        match self.launcher {
-            Launcher::None => None,
-            Launcher::Mpiexec { pid, .. } => Some(pid),
+        match &self.launcher {
+            Launcher::None { .. } => None,
+            Launcher::Mpiexec { pid, .. } => Some(*pid),
+            Launcher::Foreign(manager) => manager.identity().launcher_pid,
+        }
+    }
+
+    /// Makes this rank's network address known, and returns the job's secret. Either every rank
+    /// calls this once or none does, because under other launchers it is a barrier.
+    pub fn publish(&self, address: &[u8]) -> Result<Secret, Error> {
+        if address.len() > MAX_ADDRESS {
+            return Err(Error::AddressTooLong(address.len()));
+        }
+        match &self.launcher {
+            Launcher::None { address: own } => {
+                own.get_or_init(|| address.to_vec());
+                random().doing("make the job's secret")
+            }
+            Launcher::Mpiexec { client, .. } => {
+                let secret = client.ask_for_bytes(&Request::Publish(address.to_vec()))?;
+                let damaged = |_| Error::Launcher("the launcher damaged the job's secret".into());
+                secret.try_into().map_err(damaged)
+            }
+            Launcher::Foreign(manager) => foreign::publish(&**manager, address),
+        }
+    }
+
+    /// Fetches the address of a rank, waiting until it has published one. The caller must have
+    /// published its own.
+    pub fn lookup(&self, rank: u32) -> Result<Vec<u8>, Error> {
+        match &self.launcher {
+            Launcher::None { address } => Ok(address.wait().clone()),
+            Launcher::Mpiexec { client, .. } => client.ask_for_bytes(&Request::Lookup(rank)),
+            Launcher::Foreign(manager) => foreign::lookup(&**manager, rank),
         }
     }
 
@@ -142,9 +205,11 @@ impl Job {
     /// Flushes C's streams and ends the whole job.
     pub fn abort(&self, code: i32) -> ! {
         c_streams::flush_before_exit();
-        if let Launcher::Mpiexec { client, .. } = &self.launcher {
+        match &self.launcher {
+            Launcher::None { .. } => {}
             // If this fails the launcher still sees an exit without finalizing.
-            let _ = client.tell(&Request::Abort(code));
+            Launcher::Mpiexec { client, .. } => drop(client.tell(&Request::Abort(code))),
+            Launcher::Foreign(manager) => manager.abort(exit_status(code)),
         }
         // SAFETY: `_exit` has no preconditions.
         unsafe { libc::_exit(exit_status(code).into()) }
@@ -153,6 +218,9 @@ impl Job {
     /// Tells the launcher that this process may now exit without harming the job.
     pub fn finalize(&self) {
         self.seat().set_finalized(true);
+        if let Launcher::Foreign(manager) = &self.launcher {
+            manager.finalize();
+        }
     }
 
     fn seat(&self) -> &Seat {

@@ -6,12 +6,14 @@
 
 mod c_streams;
 pub mod desk;
+mod foreign;
 mod job;
 mod roster;
 pub mod variables;
 
-pub use job::{Job, exit_status};
-pub use roster::{Description, Roster, Seat};
+pub use desk::Secret;
+pub use job::{Job, MAX_ADDRESS, exit_status};
+pub use roster::{Description, Roster, Seat, random};
 
 /// Why a process could not join its job, or reach its launcher afterwards.
 #[derive(Debug, thiserror::Error)]
@@ -23,6 +25,8 @@ pub enum Error {
         action: &'static str,
         source: std::io::Error,
     },
+    #[error("an address of {0} bytes is longer than the limit of {MAX_ADDRESS}")]
+    AddressTooLong(usize),
     #[error("{0}")]
     Launcher(String),
 }

@@ -17,6 +17,8 @@ use rustix::rand::{GetRandomFlags, getrandom};
 use rustix::thread::CpuSet;
 use weft_topology::{Binding, Level, Locality};
 
+use crate::{Doing, Error};
+
 const WAITING_CAPACITY: usize = 240;
 
 /// What the creator of a roster knows about the job.
@@ -33,6 +35,7 @@ pub struct Description<'a> {
 struct Header {
     size: AtomicU32,
     local_size: AtomicU32,
+    node_count: AtomicU32,
     universe_size: AtomicU32,
     cpu_limit: AtomicU32,
     /// How many seats have added their affinity mask to `cpus`.
@@ -43,7 +46,6 @@ struct Header {
 /// The state of one rank of this node.
 #[repr(C, align(64))]
 pub struct Seat {
-    app_number: AtomicU32,
     first_cpu: Optional,
     locality: [Optional; Level::ALL.len()],
     taken: AtomicBool,
@@ -100,6 +102,7 @@ impl Roster {
         header.universe_size.store(job.universe_size, Relaxed);
         header.cpu_limit.store(job.cpu_limit, Relaxed);
         let node_count = job.nodes.iter().max().map_or(0, |&last| last as usize + 1);
+        header.node_count.store(node_count as u32, Relaxed);
         let mut placed = vec![0; node_count];
         for (place, &node) in roster.places().iter().zip(job.nodes) {
             place.node.store(node, Relaxed);
@@ -109,8 +112,8 @@ impl Roster {
         Ok(roster)
     }
 
-    pub(crate) fn open(file: OwnedFd) -> io::Result<Self> {
-        let map = MmapRaw::map_raw(&file)?;
+    pub(crate) fn open(file: OwnedFd) -> Result<Self, Error> {
+        let map = MmapRaw::map_raw(&file).doing("map the job's roster")?;
         let mut roster = Self {
             file,
             map,
@@ -122,7 +125,9 @@ impl Roster {
             roster.local_size = roster.header().local_size.load(Relaxed) as usize;
         }
         if roster.map.len() != Self::file_len(roster.size, roster.local_size) {
-            return Err(io::Error::other("it has the wrong length"));
+            return Err(Error::Launcher(
+                "the job's roster is from another build of Weft".into(),
+            ));
         }
         Ok(roster)
     }
@@ -157,6 +162,10 @@ impl Roster {
 
     pub(crate) fn size(&self) -> u32 {
         self.size as u32
+    }
+
+    pub(crate) fn node_count(&self) -> u32 {
+        self.header().node_count.load(Relaxed)
     }
 
     pub(crate) fn universe_size(&self) -> u32 {
@@ -198,18 +207,13 @@ impl Roster {
 }
 
 impl Seat {
-    /// Says which program the rank runs and where it is bound, before the rank starts.
-    pub fn assign(&self, app_number: u32, binding: &Binding) {
-        self.app_number.store(app_number, Relaxed);
+    /// Says where the rank is bound, before any rank has the roster.
+    pub fn assign(&self, binding: &Binding) {
         self.first_cpu
             .set(binding.cpus.as_ref().map(|cpus| cpus[0]));
         for level in Level::ALL {
             self.locality[level as usize].set(binding.locality.domain(level));
         }
-    }
-
-    pub(crate) fn app_number(&self) -> u32 {
-        self.app_number.load(Relaxed)
     }
 
     pub(crate) fn first_cpu(&self) -> Option<u32> {
@@ -249,7 +253,7 @@ impl Seat {
 }
 
 /// Bytes that no other process can guess.
-pub(crate) fn random<const N: usize>() -> io::Result<[u8; N]> {
+pub fn random<const N: usize>() -> io::Result<[u8; N]> {
     let mut bytes = [0; N];
     // The kernel fills up to 256 bytes in one call.
     getrandom(&mut bytes, GetRandomFlags::empty())?;

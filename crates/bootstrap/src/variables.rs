@@ -6,6 +6,8 @@ pub const RANK: &str = "WEFT_RANK";
 pub const SIZE: &str = "WEFT_SIZE";
 pub const LOCAL_RANK: &str = "WEFT_LOCAL_RANK";
 pub const LOCAL_SIZE: &str = "WEFT_LOCAL_SIZE";
+/// Which of the programs on mpiexec's command line the rank runs, from 0.
+pub const APP_NUMBER: &str = "WEFT_APP_NUMBER";
 /// The name of the launcher's [desk](crate::desk) on this node.
 pub const LAUNCHER: &str = "WEFT_LAUNCHER";
 
@@ -14,7 +16,9 @@ pub const CC: &str = "WEFT_CC";
 pub const CXX: &str = "WEFT_CXX";
 
 /// None of these is a misspelt setting.
-pub const ALL: [&str; 7] = [RANK, SIZE, LOCAL_RANK, LOCAL_SIZE, LAUNCHER, CC, CXX];
+pub const ALL: [&str; 8] = [
+    RANK, SIZE, LOCAL_RANK, LOCAL_SIZE, APP_NUMBER, LAUNCHER, CC, CXX,
+];
 
 /// Reads a number that a launcher must have set.
 pub(crate) fn number<T: std::str::FromStr>(name: &'static str) -> Result<T, Error> {

@@ -2,6 +2,7 @@
 
 mod environment;
 mod info;
+mod locate;
 
 use std::io;
 use std::process::ExitCode;
@@ -16,12 +17,15 @@ enum Command {
     Info(info::Options),
     /// Print the shell commands that put this Weft in use: eval "$(weft env)"
     Env,
+    #[command(hide = true)]
+    Locate { cpu_lists: Vec<String> },
 }
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Info(options) => info::run(&options),
         Command::Env => environment::run(),
+        Command::Locate { cpu_lists } => locate::run(&cpu_lists),
     };
     let is_unread = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
     match outcome {

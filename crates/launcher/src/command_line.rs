@@ -4,12 +4,15 @@
 //! which clap does. So the words are first sorted into the job's options and each program's.
 
 use std::ffi::OsString;
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::error::{Error, ErrorKind};
 use clap::{Arg, Args, Command, FromArgMatches, value_parser};
 use weft_topology::Policy;
+
+use crate::hosts::MapBy;
 
 /// The most ranks that one job can have.
 pub const MAX_RANKS: u32 = 1 << 24;
@@ -23,7 +26,7 @@ pub struct JobOptions {
     /// Set a variable for every rank
     #[arg(long, num_args = 1..=2, value_names = ["NAME", "VALUE"])]
     pub genv: Vec<OsString>,
-    /// share, none, hwthread, core, l1cache, l2cache, l3cache, numa or socket
+    /// share, none, hwthread, core, core:N, l1cache, l2cache, l3cache, numa or socket
     #[arg(long, value_name = "POLICY", default_value_t)]
     pub bind_to: Policy,
     /// Print each rank's host and CPUs before it starts
@@ -35,6 +38,21 @@ pub struct JobOptions {
     /// After this long, print the call that each rank waits in and end the job with status 124
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     pub timeout: Option<Duration>,
+    /// Take the hosts from a file of lines such as "NAME:4" or "NAME slots=4"
+    #[arg(long, short = 'f', visible_alias = "machinefile", value_name = "FILE")]
+    pub hostfile: Option<PathBuf>,
+    /// How many ranks each host takes in turn, in place of its slots
+    #[arg(long, short = 'N', visible_aliases = ["npernode", "perhost"], value_name = "COUNT")]
+    pub ppn: Option<NonZeroU32>,
+    /// slot (fill each host in turn), node (deal to the hosts in turn) or ppr:N:node; add :PE=N for N cores a rank
+    #[arg(long, value_name = "RULE")]
+    pub map_by: Option<MapBy>,
+    /// Reach other hosts with `COMMAND HOST PROGRAM...` [default: srun in a Slurm allocation, else ssh]
+    #[arg(long, visible_alias = "launcher-exec", value_name = "COMMAND")]
+    pub launch_agent: Option<String>,
+    /// End the job when another host has been out of contact for this long
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, default_value = "30")]
+    pub host_timeout: Duration,
     /// Accepted and never needed
     #[arg(long, visible_aliases = ["allow-run-as-root", "genvall", "envall"])]
     oversubscribe: bool,
@@ -46,16 +64,24 @@ pub struct JobOptions {
 #[derive(Args, Debug)]
 #[command(next_help_heading = "Options for the program that follows")]
 pub struct ProgramOptions {
-    /// How many ranks run it [default: one for each core, or 1 if there are several programs]
+    /// How many ranks run it [default: one for each slot or core, or 1 if there are several programs]
     #[arg(short = 'n', long = "np", short_alias = 'c', value_name = "COUNT")]
     #[arg(value_parser = value_parser!(u32).range(1..=i64::from(MAX_RANKS)))]
     pub ranks: Option<u32>,
     /// Set a variable
     #[arg(long, num_args = 1..=2, value_names = ["NAME", "VALUE"])]
     pub env: Vec<OsString>,
+    /// The hosts for it, and for later programs that name none
+    #[arg(
+        long,
+        short = 'H',
+        visible_alias = "hosts",
+        value_name = "NAME[:SLOTS],..."
+    )]
+    pub host: Vec<String>,
     /// Its working directory
     #[arg(long, alias = "wd", value_name = "DIR")]
-    pub wdir: Option<PathBuf>,
+    pub wdir: Option<OsString>,
     /// Folders to search for it before PATH
     #[arg(long, value_name = "DIR[:DIR...]")]
     pub path: Option<OsString>,
@@ -88,8 +114,7 @@ fn empty_command() -> Command {
 }
 
 impl CommandLine {
-    pub fn parse(words: impl Iterator<Item = OsString>) -> Result<Self, Error> {
-        let words: Vec<OsString> = words.collect();
+    pub fn parse(words: &[OsString]) -> Result<Self, Error> {
         let mut program_command = ProgramOptions::augment_args(empty_command());
         let mut whole_command = JobOptions::augment_args(program_command.clone())
             .mut_arg("words", |words| words.required(false));

@@ -106,15 +106,39 @@ pub fn kill_descendants() {
 /// started them before it became mpiexec.
 fn children() -> Vec<Pid> {
     let (me, my_group) = (process::getpid(), process::getpgrp());
-    let pid = |text: &str| Pid::from_raw(text.parse().ok()?);
     let child = |entry: fs::DirEntry| {
-        let process = pid(entry.file_name().to_str()?)?;
-        // proc_pid_stat(5): "pid (name) state parent group ...", and the name may hold anything.
-        let stat = fs::read(entry.path().join("stat")).ok()?;
-        let stat = String::from_utf8_lossy(&stat);
-        let mut fields = stat.rsplit_once(") ")?.1.split(' ').skip(1).map(pid);
-        (fields.next()? == Some(me) && fields.next()? != Some(my_group)).then_some(process)
+        let process = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
+        let stat = Stat::of(process)?;
+        (stat.parent == me.as_raw_pid() && stat.group != my_group.as_raw_pid()).then_some(process)
     };
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
     entries.filter_map(child).collect()
+}
+
+/// For the worker: whether the shell runs the guard as a background job.
+pub fn is_in_background() -> bool {
+    let guard = process::getppid().and_then(Stat::of);
+    guard.is_some_and(|guard| guard.foreground_group > 0 && guard.foreground_group != guard.group)
+}
+
+struct Stat {
+    parent: i32,
+    group: i32,
+    /// Of its controlling terminal, or -1.
+    foreground_group: i32,
+}
+
+impl Stat {
+    fn of(process: Pid) -> Option<Self> {
+        // proc_pid_stat(5): "pid (name) state ppid pgrp session tty tpgid", with any name.
+        let stat = fs::read(format!("/proc/{}/stat", process.as_raw_pid())).ok()?;
+        let stat = String::from_utf8_lossy(&stat);
+        let fields = stat.rsplit_once(") ")?.1;
+        let field = |index| fields.split(' ').nth(index)?.parse().ok();
+        Some(Self {
+            parent: field(1)?,
+            group: field(2)?,
+            foreground_group: field(5)?,
+        })
+    }
 }

@@ -1,7 +1,8 @@
 //! Decides the job's fate: when it has failed, how it is ended, and what mpiexec exits with.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
 use std::thread;
@@ -11,10 +12,13 @@ use anyhow::Result;
 use libc::{SIGHUP, SIGINT, SIGKILL, SIGPIPE, SIGQUIT, SIGSTOP, SIGTERM, SIGTSTP};
 use weft_topology::{Machine, range_list};
 
-use crate::node::{self, Orders};
+use crate::addresses::{Addresses, Key};
+use crate::command_line::JobOptions;
+use crate::node;
 use crate::output::{self, Console};
 use crate::plan::Plan;
-use crate::protocol::{Ending, Event, Exit, Order};
+use crate::protocol::{Ending, Event, Exit, Order, Orders};
+use crate::remote::{self, Route};
 use crate::signals::{self, SignalSet};
 
 /// After a failure, for the other ranks to print their own errors.
@@ -29,7 +33,7 @@ const ANSWER: Duration = Duration::from_secs(2);
 const TIMED_OUT: u8 = 124;
 
 enum Input {
-    Node(Event),
+    Node(usize, Event),
     Signal(i32),
     OutputFailed(io::Error),
     OutputWritten,
@@ -47,7 +51,11 @@ enum Step {
 
 struct Head {
     plan: Arc<Plan>,
-    nodes: Vec<Orders>,
+    /// The nodes that each way of giving orders reaches, in order.
+    links: Vec<(Range<usize>, Orders)>,
+    /// The nodes that have not finished.
+    running: BTreeSet<usize>,
+    addresses: Addresses<usize>,
     /// When each step is due.
     agenda: BTreeMap<Step, Instant>,
     /// The first failure: the exit status, and what to say once the ranks' output is written.
@@ -56,13 +64,13 @@ struct Head {
     /// The most times that any rank has joined, and the ended rank that joined the fewest.
     most_joins: u32,
     fewest_joins: Option<(u32, u32)>,
-    /// The ranks in each state, and how many nodes have yet to report theirs.
+    /// The ranks in each state, and the nodes that have yet to report theirs.
     states: BTreeMap<String, Vec<u32>>,
-    states_due: usize,
+    states_due: BTreeSet<usize>,
 }
 
 /// Runs the job and returns mpiexec's exit status.
-pub fn run(plan: Plan, machine: Machine, timeout: Option<Duration>) -> Result<u8> {
+pub fn run(plan: Plan, machine: Machine, route: Option<Route>, job: &JobOptions) -> Result<u8> {
     let (sender, inputs) = mpsc::channel();
     // Sends fail only once the head has returned, when nothing matters any more.
     let tell = move |input| drop(sender.send(input));
@@ -82,9 +90,33 @@ pub fn run(plan: Plan, machine: Machine, timeout: Option<Duration>) -> Result<u8
     })?;
 
     let plan = Arc::new(plan);
-    let report = move |event| tell(Input::Node(event));
+    let report = move |node, event| tell(Input::Node(node, event));
+    let links = match route {
+        None => {
+            let report = move |event| report(0, event);
+            vec![(0..1, node::start(plan.clone(), 0, machine, pieces, report)?)]
+        }
+        Some(route) => {
+            let timeout = job.host_timeout;
+            let start = |nodes: Range<usize>| {
+                let (plan, pieces, report) = (plan.clone(), pieces.clone(), report.clone());
+                Ok((
+                    nodes.clone(),
+                    remote::start(&route, plan, nodes, timeout, pieces, report)?,
+                ))
+            };
+            let links = route
+                .links(plan.hosts.len())
+                .map(start)
+                .collect::<Result<_>>();
+            drop(pieces);
+            links?
+        }
+    };
     let mut head = Head {
-        nodes: vec![node::start(plan.clone(), 0, machine, pieces, report)?],
+        links,
+        running: (0..plan.hosts.len()).collect(),
+        addresses: Addresses::new(),
         plan,
         agenda: BTreeMap::new(),
         failure: None,
@@ -92,9 +124,9 @@ pub fn run(plan: Plan, machine: Machine, timeout: Option<Duration>) -> Result<u8
         most_joins: 0,
         fewest_joins: None,
         states: BTreeMap::new(),
-        states_due: 0,
+        states_due: BTreeSet::new(),
     };
-    if let Some(timeout) = timeout {
+    if let Some(timeout) = job.timeout {
         head.schedule(Step::TimeOut, timeout);
     }
     head.supervise(&inputs);
@@ -108,17 +140,16 @@ pub fn run(plan: Plan, machine: Machine, timeout: Option<Duration>) -> Result<u8
 
 impl Head {
     fn supervise(&mut self, inputs: &Receiver<Input>) {
-        // Each node finishes, and so does the output.
-        let mut unfinished = self.nodes.len() + 1;
-        while unfinished > 0 {
+        let mut output_written = false;
+        while !(output_written && self.running.is_empty()) {
             let next = self.agenda.iter().min_by_key(|(_, due)| **due);
             let (step, wait) = match next {
                 Some((&step, due)) => (step, due.saturating_duration_since(Instant::now())),
                 None => (Step::Leave, Duration::MAX),
             };
             match inputs.recv_timeout(wait) {
-                Ok(Input::Node(Event::Finished) | Input::OutputWritten) => unfinished -= 1,
-                Ok(Input::Node(event)) => self.on_event(event),
+                Ok(Input::OutputWritten) => output_written = true,
+                Ok(Input::Node(node, event)) => self.on_event(node, event),
                 Ok(Input::Signal(signal)) => self.on_signal(signal),
                 Ok(Input::OutputFailed(error)) => self.on_output_failure(error),
                 Err(_) if step == Step::Leave => return,
@@ -144,17 +175,29 @@ impl Head {
         }
     }
 
-    fn on_event(&mut self, event: Event) {
+    fn on_event(&mut self, node: usize, event: Event) {
         match event {
             Event::Joined(joins) => self.most_joins = self.most_joins.max(joins),
+            Event::Published(key, address) => {
+                for asker in self.addresses.insert(key, address) {
+                    self.answer_lookup(asker, key);
+                }
+            }
+            Event::Lookup(key) => self.answer_lookup(node, key),
+            // Every node may report the same one.
+            Event::Interrupted(_) if self.interrupted => {}
+            Event::Interrupted(signal) => self.on_signal(signal),
             Event::Aborted { rank, code } => {
                 let cause = format!("aborted the job with error code {code}");
                 self.fail(weft_bootstrap::exit_status(code), self.blame(rank, &cause));
             }
             Event::Ended(ending) => self.on_ending(ending),
-            Event::States(states) => self.on_states(states),
+            Event::States(states) => self.on_states(node, states),
             Event::Failed { message, status } => self.fail(status, message),
-            Event::Finished => {}
+            Event::Finished => {
+                self.running.remove(&node);
+                self.on_states(node, Vec::new());
+            }
         }
         // Ranks that joined would wait for ever for one that ended without joining.
         if let Some((_, rank)) = self
@@ -162,6 +205,15 @@ impl Head {
             .filter(|(joins, _)| *joins < self.most_joins)
         {
             self.fail(1, self.blame(rank, "exited without calling MPI_Init"));
+        }
+    }
+
+    fn answer_lookup(&mut self, node: usize, key: Key) {
+        if let Some(address) = self.addresses.get(key) {
+            let link = self.links.partition_point(|(nodes, _)| nodes.end <= node);
+            (self.links[link].1)(Order::Address(key, address));
+        } else {
+            self.addresses.wait_for(key, node);
         }
     }
 
@@ -217,17 +269,19 @@ impl Head {
 
     fn ask_for_states(&mut self) {
         self.states.clear();
-        self.states_due = self.nodes.len();
+        self.states_due = self.running.clone();
         self.order(Order::ReportStates);
     }
 
-    fn on_states(&mut self, states: Vec<(u32, String)>) {
+    fn on_states(&mut self, node: usize, states: Vec<(u32, String)>) {
+        if !self.states_due.remove(&node) {
+            return;
+        }
         for (rank, state) in states {
             let state = format!("on {} {state}", self.plan.host_of(rank));
             self.states.entry(state).or_default().push(rank);
         }
-        self.states_due = self.states_due.saturating_sub(1);
-        if self.states_due == 0 {
+        if self.states_due.is_empty() {
             let mut states = Vec::from_iter(std::mem::take(&mut self.states));
             states.sort_by_key(|(_, ranks)| ranks[0]);
             for (state, ranks) in states {
@@ -266,8 +320,8 @@ impl Head {
     }
 
     fn order(&self, order: Order) {
-        for node in &self.nodes {
-            node.send(order.clone());
+        for (_, orders) in &self.links {
+            orders(order.clone());
         }
     }
 }

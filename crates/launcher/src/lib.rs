@@ -2,16 +2,20 @@
 //!
 //! The process that the user starts is only a [`guard`]. Its child does the work: the [`head`]
 //! decides the job's fate from the [`Event`](protocol::Event)s of each [`node`], which starts and
-//! watches the ranks of one host, and their [`output`] is merged line by line.
+//! watches the ranks of one host, and their [`output`] is merged line by line. Nodes on other
+//! [`hosts`] are reached through [`remote`] agents.
 
+mod addresses;
 mod command_line;
 mod guard;
 mod head;
+mod hosts;
 mod node;
 mod output;
 mod plan;
 mod prefix;
 mod protocol;
+mod remote;
 mod signals;
 
 use std::process::ExitCode;
@@ -23,23 +27,28 @@ pub use prefix::{Prefix, prepend};
 
 use command_line::CommandLine;
 use plan::Plan;
+use remote::{Route, agent};
 
 /// Runs mpiexec on this process's arguments. The process must have only one thread.
 pub fn mpiexec() -> ExitCode {
-    let command_line = CommandLine::parse(std::env::args_os().skip(1));
-    let command_line = command_line.unwrap_or_else(|error| error.exit());
-    ExitCode::from(launch(command_line).unwrap_or_else(|error| {
+    let words: Vec<_> = std::env::args_os().skip(1).collect();
+    let outcome = match words.as_slice() {
+        [flag, version] if flag == agent::FLAG => agent::run(version),
+        _ => launch(&CommandLine::parse(&words).unwrap_or_else(|error| error.exit())),
+    };
+    ExitCode::from(outcome.unwrap_or_else(|error| {
         output::say(format_args!("{error:#}"));
         1
     }))
 }
 
-fn launch(command_line: CommandLine) -> Result<u8> {
+fn launch(command_line: &CommandLine) -> Result<u8> {
     // SAFETY: no thread has been started yet.
     let machine = unsafe { discover_machine() }?;
-    let timeout = command_line.job.timeout;
-    let plan = Plan::new(command_line, &machine)?;
-    guard::protect(|| head::run(plan, machine, timeout))
+    let allocation = hosts::slurm::allocation()?;
+    let plan = Plan::new(command_line, &machine, &allocation)?;
+    let route = Route::choose(&plan.hosts, &allocation, &command_line.job)?;
+    guard::protect(|| head::run(plan, machine, route, &command_line.job))
 }
 
 /// Loads the topology without hwloc's plug-ins, which find only GPUs and take most of the time.

@@ -2,24 +2,28 @@
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+use weft_bootstrap::Secret;
 use weft_topology::{Machine, Policy};
 
 use crate::command_line::{CommandLine, MAX_RANKS};
+use crate::hosts::{self, Host, Placement, Slots};
 use crate::output;
 
+#[derive(Serialize, Deserialize)]
 pub struct Program {
     /// Its name, then its arguments.
     pub words: Vec<OsString>,
     pub ranks: u32,
-    pub directory: Option<PathBuf>,
+    pub directory: Option<OsString>,
     pub search_path: Option<OsString>,
     /// Later entries win.
     pub variables: Vec<(OsString, OsString)>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Plan {
     /// In rank order.
     pub programs: Vec<Program>,
@@ -28,7 +32,9 @@ pub struct Plan {
     /// The node of each rank.
     pub nodes: Vec<u32>,
     pub universe_size: u32,
-    pub policy: Policy,
+    pub secret: Secret,
+    /// A [`Policy`], as text.
+    pub binding: String,
     pub report_bindings: bool,
     pub tag_output: bool,
     /// Whether rank 0's unfinished lines may be prompts that someone is waiting to see.
@@ -36,35 +42,60 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn new(command_line: CommandLine, machine: &Machine) -> Result<Self> {
-        let CommandLine { job, programs } = command_line;
+    pub fn new(command_line: &CommandLine, machine: &Machine, allocation: &[Host]) -> Result<Self> {
+        let job = &command_line.job;
         for parameter in &job.mca {
             output::say(format_args!("ignoring Open MPI's parameter {parameter}"));
         }
-        let slots = machine.cores().len() as u32;
-        let default_ranks = if programs.len() == 1 { slots } else { 1 };
-        let programs = programs.into_iter().map(|program| {
-            let assignments = job.export.iter().chain(&job.genv).chain(&program.env);
-            Ok(Program {
-                variables: variables(assignments)?,
-                words: program.words,
-                ranks: program.ranks.unwrap_or(default_ranks),
-                directory: program.wdir,
-                search_path: program.path,
-            })
-        });
-        let programs = programs.collect::<Result<Vec<_>>>()?;
-        let size: u64 = programs.iter().map(|p| u64::from(p.ranks)).sum();
-        ensure!(
-            size <= MAX_RANKS.into(),
-            "{size} ranks are more than the limit of {MAX_RANKS}"
-        );
+        let mut map_by = job.map_by.unwrap_or_default();
+        map_by.ranks_per_node = job.ppn.or(map_by.ranks_per_node);
+        let cores_per_rank = map_by.cores_per_rank.map_or(1, usize::from);
+        let local_slots = (machine.cores().len() / cores_per_rank).max(1) as u32;
+        let hosts = match &job.hostfile {
+            Some(file) => hosts::read_file(file)?,
+            None if allocation.is_empty() => vec![Host::new(hosts::this_host(), local_slots)],
+            None => allocation.to_vec(),
+        };
+
+        let mut slots = Slots::new(hosts, map_by)?;
+        let (mut programs, mut placement) = (Vec::new(), Placement::default());
+        for options in &command_line.programs {
+            if !options.host.is_empty() {
+                slots = Slots::new(hosts::parse_list(&options.host.join(","))?, map_by)?;
+            }
+            let default_ranks = if command_line.programs.len() == 1 {
+                slots.count()
+            } else {
+                1
+            };
+            let ranks = options.ranks.map_or(default_ranks, u64::from);
+            let size = placement.nodes.len() as u64 + ranks;
+            ensure!(
+                size <= MAX_RANKS.into(),
+                "{size} ranks are more than the limit of {MAX_RANKS}"
+            );
+            placement.extend(&mut slots, ranks as u32)?;
+            programs.push(Program {
+                words: options.words.clone(),
+                ranks: ranks as u32,
+                directory: options.wdir.clone(),
+                search_path: options.path.clone(),
+                variables: variables(job.export.iter().chain(&job.genv).chain(&options.env))?,
+            });
+        }
         Ok(Self {
             programs,
-            hosts: vec![this_host()?],
-            nodes: vec![0; size as usize],
-            universe_size: slots.max(size as u32),
-            policy: job.bind_to,
+            universe_size: slots
+                .count()
+                .clamp(placement.nodes.len() as u64, MAX_RANKS.into())
+                as u32,
+            hosts: placement.hosts,
+            nodes: placement.nodes,
+            secret: weft_bootstrap::random().context("cannot make the job's secret")?,
+            binding: map_by
+                .cores_per_rank
+                .map_or(job.bind_to, Policy::Cores)
+                .to_string(),
             report_bindings: job.report_bindings,
             tag_output: job.tag_output,
             show_prompts: !output::stdout_is_a_file(),
@@ -84,11 +115,6 @@ impl Plan {
             .filter(|&(rank, _)| self.nodes[rank as usize] == node)
             .collect()
     }
-}
-
-fn this_host() -> Result<String> {
-    let name = rustix::system::uname().nodename().to_owned();
-    name.into_string().context("this host's name is not text")
 }
 
 fn variables<'a>(words: impl Iterator<Item = &'a OsString>) -> Result<Vec<(OsString, OsString)>> {

@@ -1,20 +1,34 @@
 //! What the head and the nodes tell each other.
 
+use serde::{Deserialize, Serialize};
+
+use crate::addresses::Key;
+
+/// The way to give orders to a node, or to the nodes behind a link. Finished nodes ignore them.
+pub type Orders = Box<dyn Fn(Order) + Send + Sync>;
+
 /// From the head to a node.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub enum Order {
     Signal(i32),
     /// Answered by [`Event::States`].
     ReportStates,
+    /// The answer to [`Event::Lookup`].
+    Address(Key, Vec<u8>),
     /// Kill everything, then say [`Event::Finished`].
     Kill,
 }
 
 /// From a node to the head.
+#[derive(Serialize, Deserialize)]
 pub enum Event {
     /// The first of the node's ranks has joined the job for the `n`th time. A script that runs
     /// several MPI programs in turn joins once for each.
     Joined(u32),
+    Published(Key, Vec<u8>),
+    Lookup(Key),
+    /// Someone on the node, such as Slurm, has asked with this signal for the job to end.
+    Interrupted(i32),
     Aborted {
         rank: u32,
         code: i32,
@@ -31,6 +45,7 @@ pub enum Event {
     Finished,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Ending {
     pub rank: u32,
     pub exit: Exit,
@@ -39,7 +54,7 @@ pub struct Ending {
     pub finalized: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Exit {
     Status(u8),
     Signal(i32),
@@ -47,13 +62,14 @@ pub enum Exit {
     Unseen,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Stream {
     Out,
     Error,
 }
 
 /// A piece of one rank's output. It ends at the end of a line unless waiting for that was no use.
+#[derive(Serialize, Deserialize)]
 pub struct Piece {
     pub rank: u32,
     pub stream: Stream,

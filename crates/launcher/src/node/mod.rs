@@ -6,11 +6,11 @@ mod spawn;
 use std::collections::HashMap;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
+use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::thread;
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Error, Result};
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 use rustix::io::retry_on_intr;
 use rustix::pipe::{PipeFlags, pipe_with};
@@ -19,30 +19,17 @@ use weft_bootstrap::desk::{self, Answer, Caller, Desk, Request};
 use weft_bootstrap::{Description, Roster};
 use weft_topology::{Binding, Machine, range_list};
 
+use crate::addresses::{Addresses, Key};
 use crate::guard;
 use crate::output::{self, Collector};
 use crate::plan::Plan;
-use crate::protocol::{Event, Order, Piece};
+use crate::protocol::{Event, Order, Orders, Piece};
 use crate::signals::SignalSet;
 use rank::Rank;
 use spawn::{NotRunnable, Spawner};
 
-/// The way to give orders to a running node.
-pub struct Orders {
-    queue: Sender<Order>,
-    bell: Arc<OwnedFd>,
-}
-
-impl Orders {
-    /// A node that has finished ignores orders.
-    pub fn send(&self, order: Order) {
-        if self.queue.send(order).is_ok() {
-            let _ = rustix::io::write(&self.bell, &1u64.to_ne_bytes());
-        }
-    }
-}
-
 struct Node<'a> {
+    plan: &'a Plan,
     orders: Receiver<Order>,
     bell: Arc<OwnedFd>,
     report: &'a dyn Fn(Event),
@@ -53,6 +40,7 @@ struct Node<'a> {
     ranks: Vec<Rank>,
     /// The shared file of each round of joins that is under way, and how many ranks have it.
     memories: HashMap<u32, (OwnedFd, usize)>,
+    addresses: Addresses<Caller>,
     killed: bool,
 }
 
@@ -69,7 +57,7 @@ pub fn start(
     let node_bell = bell.clone();
     thread::Builder::new().spawn(move || {
         let node = Node::new(&plan, index, orders, node_bell, &report);
-        if let Err(error) = node.and_then(|node| node.run(&plan, index, &machine, pieces)) {
+        if let Err(error) = node.and_then(|node| node.run(index, &machine, pieces)) {
             report(Event::Failed {
                 message: format!("on {}: {error:#}", plan.hosts[index as usize]),
                 status: error.downcast_ref().map_or(1, NotRunnable::exit_status),
@@ -77,12 +65,16 @@ pub fn start(
         }
         report(Event::Finished);
     })?;
-    Ok(Orders { queue, bell })
+    Ok(Box::new(move |order| {
+        if queue.send(order).is_ok() {
+            let _ = rustix::io::write(&bell, &1u64.to_ne_bytes());
+        }
+    }))
 }
 
 impl<'a> Node<'a> {
     fn new(
-        plan: &Plan,
+        plan: &'a Plan,
         index: u32,
         orders: Receiver<Order>,
         bell: Arc<OwnedFd>,
@@ -96,6 +88,7 @@ impl<'a> Node<'a> {
             cpu_limit: thread::available_parallelism()?.get() as u32,
         };
         Ok(Self {
+            plan,
             orders,
             bell,
             report,
@@ -104,24 +97,19 @@ impl<'a> Node<'a> {
             roster: Roster::create(&description).context("cannot create the job's roster")?,
             ranks: Vec::new(),
             memories: HashMap::new(),
+            addresses: Addresses::new(),
             killed: false,
         })
     }
 
-    fn run(
-        mut self,
-        plan: &Plan,
-        index: u32,
-        machine: &Machine,
-        pieces: SyncSender<Piece>,
-    ) -> Result<()> {
+    fn run(mut self, index: u32, machine: &Machine, pieces: SyncSender<Piece>) -> Result<()> {
+        let plan = self.plan;
         let members = plan.ranks_of(index);
         let spawner = Spawner::new(plan, self.desk.name(), &members, machine.is_real)?;
-        let bindings = machine.bind(plan.policy, members.len())?;
-        for ((seat, binding), &(rank, program)) in
-            self.roster.seats().iter().zip(&bindings).zip(&members)
+        let bindings = machine.bind(plan.binding.parse().map_err(Error::msg)?, members.len())?;
+        for ((seat, binding), &(rank, _)) in self.roster.seats().iter().zip(&bindings).zip(&members)
         {
-            seat.assign(program as u32, binding);
+            seat.assign(binding);
             if plan.report_bindings {
                 report_binding(rank, plan.host_of(rank), binding);
             }
@@ -163,7 +151,7 @@ impl<'a> Node<'a> {
                     (self.report)(Event::Ended(ending));
                 }
             }
-            self.obey_orders();
+            self.obey_orders()?;
         }
         Ok(())
     }
@@ -208,10 +196,10 @@ impl<'a> Node<'a> {
         }
     }
 
-    fn obey_orders(&mut self) {
+    fn obey_orders(&mut self) -> Result<()> {
         // Silences the bell, which fails if it has not rung.
         let _ = rustix::io::read(&self.bell, &mut [0; 8]);
-        for order in self.orders.try_iter() {
+        while let Ok(order) = self.orders.try_recv() {
             match order {
                 Order::Signal(signal) => self.ranks.iter().for_each(|rank| rank.signal(signal)),
                 Order::ReportStates => {
@@ -219,25 +207,51 @@ impl<'a> Node<'a> {
                     let states = seated.map(|(rank, seat)| (rank.number, rank.state(seat)));
                     (self.report)(Event::States(states.collect()));
                 }
+                Order::Address(key, address) => self.learn(key, address)?,
                 Order::Kill => self.killed = true,
             }
         }
+        Ok(())
     }
 
     fn serve_requests(&mut self) -> Result<()> {
         while let Some((caller, request)) = self.desk.next_request()? {
             let rank = caller.rank;
-            match (
-                self.ranks.binary_search_by_key(&rank, |r| r.number),
-                request,
-            ) {
-                (Ok(local_rank), Request::Join) => self.admit(local_rank, &caller)?,
-                (Ok(_), Request::Abort(code)) => (self.report)(Event::Aborted { rank, code }),
-                (Err(_), _) => {
-                    let reason = format!("mpiexec started no rank {rank} on this host");
-                    self.desk.answer(&caller, Answer::Refused(reason))?;
-                }
+            let Ok(local_rank) = self.ranks.binary_search_by_key(&rank, |r| r.number) else {
+                let reason = format!("mpiexec started no rank {rank} on this host");
+                self.desk.answer(&caller, Answer::Refused(reason))?;
+                continue;
+            };
+            let round = self.ranks[local_rank].joins();
+            match request {
+                Request::Join => self.admit(local_rank, &caller)?,
+                Request::Publish(address) => self.publish(Key { round, rank }, address, &caller)?,
+                Request::Lookup(rank) => self.look_up(Key { round, rank }, caller)?,
+                Request::Abort(code) => (self.report)(Event::Aborted { rank, code }),
             }
+        }
+        Ok(())
+    }
+
+    fn publish(&mut self, key: Key, address: Vec<u8>, caller: &Caller) -> Result<()> {
+        (self.report)(Event::Published(key, address.clone()));
+        self.desk
+            .answer(caller, Answer::Bytes(self.plan.secret.into()))?;
+        self.learn(key, address)
+    }
+
+    fn look_up(&mut self, key: Key, caller: Caller) -> Result<()> {
+        if let Some(address) = self.addresses.get(key) {
+            self.desk.answer(&caller, Answer::Bytes(address))?;
+        } else if self.addresses.wait_for(key, caller) {
+            (self.report)(Event::Lookup(key));
+        }
+        Ok(())
+    }
+
+    fn learn(&mut self, key: Key, address: Vec<u8>) -> Result<()> {
+        for caller in self.addresses.insert(key, address.clone()) {
+            self.desk.answer(&caller, Answer::Bytes(address.clone()))?;
         }
         Ok(())
     }

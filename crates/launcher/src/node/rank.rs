@@ -49,6 +49,10 @@ impl Rank {
         }
     }
 
+    pub fn joins(&self) -> u32 {
+        self.joins
+    }
+
     pub fn has_ended(&self) -> bool {
         self.ended
     }

@@ -75,18 +75,20 @@ impl<'a> Spawner<'a> {
         can_bind: bool,
     ) -> Result<Self> {
         let descriptor_limit = raise_descriptor_limit(members.len())?;
-        let job_variables = [
-            (variables::LAUNCHER, desk.to_owned()),
-            (variables::SIZE, plan.nodes.len().to_string()),
-            (variables::LOCAL_SIZE, members.len().to_string()),
-        ];
+        let job_variables = |program: usize| {
+            [
+                (variables::APP_NUMBER, program.to_string()),
+                (variables::LAUNCHER, desk.to_owned()),
+                (variables::SIZE, plan.nodes.len().to_string()),
+                (variables::LOCAL_SIZE, members.len().to_string()),
+            ]
+        };
         let mut programs = BTreeMap::new();
         for same_program in members.chunk_by(|a, b| a.1 == b.1) {
             let index = same_program[0].1;
             let mut located = Located::new(&plan.programs[index])?;
-            let job_variables = job_variables
-                .iter()
-                .map(|(name, value)| (name.into(), value.into()));
+            let job_variables =
+                job_variables(index).map(|(name, value)| (name.into(), value.into()));
             located.variables.extend(job_variables);
             programs.insert(index, located);
         }
@@ -166,7 +168,7 @@ impl<'a> Located<'a> {
             let given = variables.get(OsStr::new(name)).cloned();
             given.or_else(|| std::env::var_os(name))
         };
-        let directory = program.directory.as_deref().map(|directory| {
+        let directory = program.directory.as_ref().map(Path::new).map(|directory| {
             std::fs::canonicalize(directory.join("."))
                 .with_context(|| format!("cannot use {directory:?} as the working directory"))
         });

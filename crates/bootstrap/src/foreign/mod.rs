@@ -1,0 +1,93 @@
+//! Jobs that another launcher started: srun, MPICH's Hydra or Open MPI's mpirun.
+
+mod meeting;
+mod pmi;
+mod pmix;
+
+use std::env;
+
+use crate::desk::Secret;
+use crate::roster::random;
+use crate::{Doing, Error};
+
+pub use meeting::meet;
+
+/// A connection to a launcher's process manager.
+pub trait Manager: Send + Sync {
+    fn identity(&self) -> &Identity;
+    /// The node of each rank, in any numbering.
+    fn nodes(&self) -> Result<Vec<u32>, Error>;
+    /// Stores this rank's one value, and waits until every rank has stored its own.
+    fn share(&self, value: &str) -> Result<(), Error>;
+    fn fetch(&self, rank: u32) -> Result<String, Error>;
+    /// Asks for the job to be ended. The caller exits next, so nothing can be done about a failure.
+    fn abort(&self, status: u8);
+    /// A failure here is one of the launcher, which reports it better.
+    fn finalize(&self);
+}
+
+pub struct Identity {
+    /// Tells the job from others that run at the same time.
+    pub job_name: String,
+    pub rank: u32,
+    /// The lowest rank of this node.
+    pub leader: u32,
+    pub app_number: u32,
+    pub universe_size: u32,
+    pub launcher_pid: Option<u32>,
+}
+
+/// Connects to the launcher that the environment shows. `None` means a job of one rank.
+pub fn connect() -> Result<Option<Box<dyn Manager>>, Error> {
+    let number = |name| env::var(name).ok()?.parse::<u32>().ok();
+    let slurm_tasks = number("SLURM_STEP_NUM_TASKS").unwrap_or(1);
+
+    // A job of one rank needs nothing from its launcher. Slurm serves each task only once, so not
+    // asking lets a shell under `srun -n 1` run any number of programs.
+    if env::var_os(pmi::SOCKET).is_some() {
+        return Ok(match number(pmi::SIZE) {
+            Some(1) => None,
+            _ => Some(Box::new(pmi::Pmi::connect()?)),
+        });
+    }
+    if let Ok(namespace) = env::var("PMIX_NAMESPACE") {
+        return Ok(match namespace.starts_with("slurm.") && slurm_tasks == 1 {
+            true => None,
+            false => Some(Box::new(pmix::Pmix::connect()?)),
+        });
+    }
+    let typed_at_a_shell = env::var_os("SLURM_PTY_PORT").is_some() && !is_slurm_task();
+    if slurm_tasks > 1 && !typed_at_a_shell {
+        return Err(Error::Launcher(format!(
+            "srun started {slurm_tasks} tasks with no way to find each other: \
+             use `srun --mpi=pmix` or `srun --mpi=pmi2`, or start the job with mpiexec"
+        )));
+    }
+    Ok(None)
+}
+
+/// Whether Slurm started this very process.
+fn is_slurm_task() -> bool {
+    env::var("SLURM_TASK_PID").is_ok_and(|pid| pid == std::process::id().to_string())
+}
+
+/// Shares `address` with all ranks. The secret travels in front of rank 0's.
+pub fn publish(manager: &dyn Manager, address: &[u8]) -> Result<Secret, Error> {
+    let mut secret = Secret::default();
+    if manager.identity().rank == 0 {
+        secret = random().doing("make the job's secret")?;
+    }
+    manager.share(&hex::encode([&secret, address].concat()))?;
+    Ok(fetch(manager, 0)?.0)
+}
+
+pub fn lookup(manager: &dyn Manager, rank: u32) -> Result<Vec<u8>, Error> {
+    Ok(fetch(manager, rank)?.1)
+}
+
+fn fetch(manager: &dyn Manager, rank: u32) -> Result<(Secret, Vec<u8>), Error> {
+    let bytes = hex::decode(manager.fetch(rank)?).unwrap_or_default();
+    let damaged = || Error::Launcher(format!("the launcher damaged the address of rank {rank}"));
+    let (secret, address) = bytes.split_first_chunk().ok_or_else(damaged)?;
+    Ok((*secret, address.to_vec()))
+}

@@ -1,0 +1,246 @@
+//! A PMIx client, over the system's libpmix, which is loaded only when a launcher calls for it.
+//!
+//! The few types and functions used are declared here, as the PMIx standard's ABI fixes them, so
+//! that a Weft built without PMIx's headers still runs under `srun --mpi=pmix`.
+
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::mem::MaybeUninit;
+use std::ptr::{null, null_mut};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use libloading::Library;
+
+use super::{Identity, Manager, is_slurm_task};
+use crate::Error;
+
+const LIBRARY: &str = "libpmix.so.2";
+const KEY: &CStr = c"weft.address";
+/// `PMIX_RANK_WILDCARD`, `PMIX_GLOBAL`, `PMIX_STRING` and `PMIX_UINT32`.
+const WHOLE_JOB: u32 = u32::MAX - 1;
+const GLOBAL: u8 = 3;
+const STRING: u16 = 3;
+const UINT32: u16 = 14;
+
+/// `pmix_proc_t`
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Process {
+    namespace: [u8; 256],
+    rank: u32,
+}
+
+/// `pmix_value_t`
+#[repr(C)]
+struct Value {
+    kind: u16,
+    data: Data,
+}
+
+#[repr(C)]
+union Data {
+    number: u32,
+    string: *const c_char,
+    largest_member: [usize; 3],
+}
+
+/// An array of `pmix_info_t`. None is ever passed.
+type Directives = *const c_void;
+
+struct Functions {
+    init: unsafe extern "C" fn(*mut Process, Directives, usize) -> c_int,
+    finalize: unsafe extern "C" fn(Directives, usize) -> c_int,
+    abort: unsafe extern "C" fn(c_int, *const c_char, *const Process, usize) -> c_int,
+    put: unsafe extern "C" fn(u8, *const c_char, *const Value) -> c_int,
+    commit: unsafe extern "C" fn() -> c_int,
+    fence: unsafe extern "C" fn(*const Process, usize, Directives, usize) -> c_int,
+    get: unsafe extern "C" fn(
+        *const Process,
+        *const c_char,
+        Directives,
+        usize,
+        *mut *mut Value,
+    ) -> c_int,
+    error_string: unsafe extern "C" fn(c_int) -> *const c_char,
+}
+
+struct Client {
+    call: Functions,
+    me: Process,
+}
+
+pub struct Pmix {
+    client: Client,
+    identity: Identity,
+    /// Relaxed is enough: the calls that use it are ordered by MPI's own rules.
+    has_shared: AtomicBool,
+}
+
+impl Functions {
+    fn load() -> Result<Self, libloading::Error> {
+        // SAFETY: each field has the signature that the standard gives its function. The library
+        // is never unloaded, because its thread may outlive the client.
+        unsafe {
+            let library = Box::leak(Box::new(Library::new(LIBRARY)?));
+            Ok(Self {
+                init: *library.get(b"PMIx_Init")?,
+                finalize: *library.get(b"PMIx_Finalize")?,
+                abort: *library.get(b"PMIx_Abort")?,
+                put: *library.get(b"PMIx_Put")?,
+                commit: *library.get(b"PMIx_Commit")?,
+                fence: *library.get(b"PMIx_Fence")?,
+                get: *library.get(b"PMIx_Get")?,
+                error_string: *library.get(b"PMIx_Error_string")?,
+            })
+        }
+    }
+}
+
+impl Client {
+    fn start() -> Result<Self, Error> {
+        let call = Functions::load().map_err(|error| {
+            Error::Launcher(format!(
+                "the launcher uses PMIx, but {error}: put {LIBRARY} on the library path, \
+                 or use `srun --mpi=pmi2` or mpiexec"
+            ))
+        })?;
+        let (namespace, rank) = ([0; 256], 0);
+        let me = Process { namespace, rank };
+        let mut client = Self { call, me };
+        let (mut all, mut previous) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+        // SAFETY: every pointer is to a live value of the right type, and each set is written
+        // before it is read. PMIx's thread inherits the mask, so signals stay the program's.
+        let status = unsafe {
+            libc::sigfillset(all.as_mut_ptr());
+            libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), previous.as_mut_ptr());
+            let status = (client.call.init)(&mut client.me, null(), 0);
+            libc::pthread_sigmask(libc::SIG_SETMASK, previous.as_ptr(), null_mut());
+            status
+        };
+        client.check(status, "PMIx_Init")?;
+        Ok(client)
+    }
+
+    fn check(&self, status: c_int, action: impl std::fmt::Display) -> Result<(), Error> {
+        if status == 0 {
+            return Ok(());
+        }
+        // SAFETY: the function returns a static string for any status.
+        let reason = unsafe { CStr::from_ptr((self.call.error_string)(status)) };
+        Err(Error::Launcher(format!(
+            "{action} failed: {}",
+            reason.to_string_lossy()
+        )))
+    }
+
+    /// The value under a key of a rank, which must be of the given kind.
+    fn get(&self, rank: u32, key: &CStr, kind: u16) -> Result<Data, Error> {
+        let (process, mut place) = (Process { rank, ..self.me }, null_mut());
+        // SAFETY: the pointers are valid for the call.
+        let status = unsafe { (self.call.get)(&process, key.as_ptr(), null(), 0, &mut place) };
+        let action = format_args!("PMIx_Get of {key:?} for rank {rank}");
+        self.check(status, action)?;
+        // SAFETY: on success the caller owns a value from malloc.
+        let value = unsafe {
+            let value = place.read();
+            libc::free(place.cast());
+            value
+        };
+        let wrong_kind = || Error::Launcher(format!("{action} gave type {}", value.kind));
+        (value.kind == kind)
+            .then_some(value.data)
+            .ok_or_else(wrong_kind)
+    }
+
+    fn number(&self, rank: u32, key: &CStr) -> Result<u32, Error> {
+        // SAFETY: the kind says which member is set.
+        Ok(unsafe { self.get(rank, key, UINT32)?.number })
+    }
+
+    fn string(&self, rank: u32, key: &CStr) -> Result<String, Error> {
+        // SAFETY: as above. The string, if there is one, is from malloc too.
+        unsafe {
+            let string = self.get(rank, key, STRING)?.string;
+            let text = (!string.is_null()).then(|| CStr::from_ptr(string).to_string_lossy().into());
+            libc::free(string.cast_mut().cast());
+            Ok(text.unwrap_or_default())
+        }
+    }
+
+    /// A barrier that moves no data: values are fetched when they are first needed.
+    fn fence(&self) -> Result<(), Error> {
+        // SAFETY: no processes means all of this job's.
+        self.check(
+            unsafe { (self.call.fence)(null(), 0, null(), 0) },
+            "PMIx_Fence",
+        )
+    }
+}
+
+impl Pmix {
+    pub fn connect() -> Result<Self, Error> {
+        let client = Client::start()?;
+        let Process { namespace, rank } = client.me;
+        let neighbours = client.string(WHOLE_JOB, c"pmix.lpeers")?;
+        let leader = neighbours.split(',').filter_map(|r| r.parse().ok()).min();
+        let namespace = CStr::from_bytes_until_nul(&namespace).unwrap_or_default();
+        let identity = Identity {
+            job_name: namespace.to_string_lossy().into(),
+            rank,
+            leader: leader.unwrap_or(rank),
+            // The standard lets a launcher of one program leave this out.
+            app_number: client.number(rank, c"pmix.appnum").unwrap_or(0),
+            universe_size: client.number(WHOLE_JOB, c"pmix.univ.size")?,
+            launcher_pid: is_slurm_task().then(std::os::unix::process::parent_id),
+        };
+        Ok(Self {
+            client,
+            identity,
+            has_shared: AtomicBool::new(false),
+        })
+    }
+}
+
+impl Manager for Pmix {
+    fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    fn nodes(&self) -> Result<Vec<u32>, Error> {
+        let ranks = 0..self.client.number(WHOLE_JOB, c"pmix.job.size")?;
+        ranks
+            .map(|rank| self.client.number(rank, c"pmix.nodeid"))
+            .collect()
+    }
+
+    fn share(&self, value: &str) -> Result<(), Error> {
+        let client = &self.client;
+        let text = CString::new(value).expect("values are hexadecimal");
+        let string = text.as_ptr();
+        let (kind, data) = (STRING, Data { string });
+        // SAFETY: the key and the value are valid for the call, which copies them.
+        let status = unsafe { (client.call.put)(GLOBAL, KEY.as_ptr(), &Value { kind, data }) };
+        client.check(status, "PMIx_Put")?;
+        // SAFETY: the client is initialized.
+        client.check(unsafe { (client.call.commit)() }, "PMIx_Commit")?;
+        self.has_shared.store(true, Relaxed);
+        client.fence()
+    }
+
+    fn fetch(&self, rank: u32) -> Result<String, Error> {
+        self.client.string(rank, KEY)
+    }
+
+    fn abort(&self, status: u8) {
+        // SAFETY: the message is a C string, and no processes means all of this job's.
+        unsafe { (self.client.call.abort)(status.into(), c"MPI_Abort".as_ptr(), null(), 0) };
+    }
+
+    fn finalize(&self) {
+        // A node's values go with its last rank, and other nodes may not have fetched them yet.
+        if self.has_shared.load(Relaxed) {
+            let _ = self.client.fence();
+        }
+        // SAFETY: the client is initialized. After this call, others fail with a status.
+        unsafe { (self.client.call.finalize)(null(), 0) };
+    }
+}
