@@ -1,10 +1,13 @@
 //! Weft as its users meet it. Each area is a module here, with its C programs in `tests/c`.
 
 mod abi;
+mod build_systems;
+mod cluster;
 mod comm;
 mod datatype;
 mod environment;
 mod faults;
+mod launch;
 mod p2p;
 mod prebuilt;
 mod rma;

@@ -29,6 +29,19 @@ const TIERS: &[(&str, &[Package])] = &[
             ("ninja-build", Sign::Program("ninja")),
         ],
     ),
+    (
+        "cluster",
+        &[
+            ("slurmctld", Sign::Program("slurmctld")),
+            ("slurmd", Sign::Program("slurmd")),
+            ("slurm-client", Sign::Program("srun")),
+            ("munge", Sign::Program("munged")),
+            ("iproute2", Sign::Program("ip")),
+            ("libpmix-dev", Sign::Library("pmix")),
+            ("openssh-server", Sign::Program("sshd")),
+            ("openssh-client", Sign::Program("ssh")),
+        ],
+    ),
     ("prebuilt", &[("netpipe-mpich2", Sign::Program("NPmpich2"))]),
 ];
 

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
+use weft_core::{Settings, settings};
 use weft_launcher::Prefix;
 use weft_topology::{Level, Machine, range_list};
 
@@ -28,7 +29,26 @@ pub fn run(options: &Options) -> Result<()> {
         writeln!(out, "  {abi} ABI: {}", prefix.join(library).display())?;
     }
     // SAFETY: this program has started no thread.
-    topology(out, &unsafe { weft_launcher::discover_machine() }?)
+    topology(out, &unsafe { weft_launcher::discover_machine() }?)?;
+    settings(out)
+}
+
+fn settings(out: &mut impl Write) -> Result<()> {
+    writeln!(out, "\nSettings")?;
+    for setting in settings::ALL {
+        let (name, default) = (setting.name, setting.default);
+        match std::env::var_os(name) {
+            Some(value) => writeln!(out, "  {name}={} (default {default})", value.display())?,
+            None => writeln!(out, "  {name}={default}")?,
+        }
+        writeln!(out, "      {}", setting.help)?;
+    }
+    for misspelling in settings::misspellings() {
+        eprintln!("weft: {misspelling}");
+    }
+    // A value that MPI_Init would refuse is an error here too.
+    Settings::from_environment()?;
+    Ok(())
 }
 
 fn topology(out: &mut impl Write, machine: &Machine) -> Result<()> {

@@ -60,7 +60,8 @@ struct Head {
     agenda: BTreeMap<Step, Instant>,
     /// The first failure: the exit status, and what to say once the ranks' output is written.
     failure: Option<(u8, Option<String>)>,
-    interrupted: bool,
+    /// The signal with which the user has asked for the job to end.
+    interruption: Option<i32>,
     /// The most times that any rank has joined, and the ended rank that joined the fewest.
     most_joins: u32,
     fewest_joins: Option<(u32, u32)>,
@@ -120,7 +121,7 @@ pub fn run(plan: Plan, machine: Machine, route: Option<Route>, job: &JobOptions)
         plan,
         agenda: BTreeMap::new(),
         failure: None,
-        interrupted: false,
+        interruption: None,
         most_joins: 0,
         fewest_joins: None,
         states: BTreeMap::new(),
@@ -171,7 +172,16 @@ impl Head {
                 self.order(Order::Signal(SIGTERM));
                 self.schedule(Step::Kill, TERMINATION);
             }
-            Step::Kill | Step::Leave => self.order(Order::Kill),
+            Step::Kill | Step::Leave => {
+                if let Some(signal) = self.interruption {
+                    let message = format!(
+                        "killed the ranks that outlasted {}",
+                        signals::describe(signal)
+                    );
+                    self.record(signals::exit_status(signal), Some(message));
+                }
+                self.order(Order::Kill);
+            }
         }
     }
 
@@ -185,7 +195,7 @@ impl Head {
             }
             Event::Lookup(key) => self.answer_lookup(node, key),
             // Every node may report the same one.
-            Event::Interrupted(_) if self.interrupted => {}
+            Event::Interrupted(_) if self.interruption.is_some() => {}
             Event::Interrupted(signal) => self.on_signal(signal),
             Event::Aborted { rank, code } => {
                 let cause = format!("aborted the job with error code {code}");
@@ -245,8 +255,8 @@ impl Head {
             SIGQUIT => self.ask_for_states(),
             // The kernel drops SIGTSTP for a process group that has no terminal to return to.
             SIGTSTP => self.order(Order::Signal(SIGSTOP)),
-            SIGINT | SIGTERM | SIGHUP if !self.interrupted => {
-                self.interrupted = true;
+            SIGINT | SIGTERM | SIGHUP if self.interruption.is_none() => {
+                self.interruption = Some(signal);
                 self.order(Order::Signal(signal));
                 self.schedule(Step::Kill, INTERRUPTION);
                 self.schedule(Step::Leave, INTERRUPTION + ANSWER);
@@ -301,7 +311,7 @@ impl Head {
     fn fail(&mut self, status: u8, message: String) {
         self.record(status, Some(message));
         // After an interruption the other ranks have been signalled, and may be saving their work.
-        if !self.interrupted && !self.agenda.contains_key(&Step::Kill) {
+        if self.interruption.is_none() && !self.agenda.contains_key(&Step::Kill) {
             self.schedule(Step::Terminate, LAST_WORDS);
         }
     }

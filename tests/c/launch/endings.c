@@ -1,0 +1,68 @@
+/* A job that ends in the way that its argument names. Rank 1 is the one at fault. */
+#include <mpi.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static const char *ending;
+static int rank;
+
+static int is(const char *name) { return strcmp(ending, name) == 0; }
+
+static void wait_for_ever(void)
+{
+    int word;
+    MPI_Recv(&word, 1, MPI_INT, !rank, 7, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
+
+static void wait_for_checkpoint_signal(void)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGUSR1);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    puts("ready");
+    int signal;
+    sigwait(&signals, &signal);
+    puts("checkpoint");
+}
+
+int main(int argc, char **argv)
+{
+    ending = argv[1];
+    int size;
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+
+    if (is("checkpoint")) {
+        wait_for_checkpoint_signal();
+    } else if (is("nested")) {
+        char command[4096];
+        snprintf(command, sizeof command, "'%s' clean", argv[0]);
+        if (rank == 1 && system(command) != 0)
+            return 1;
+    } else if (!is("clean") && !is("late-failure")) {
+        puts("ready");
+        if (rank == 1 && is("kill"))
+            raise(SIGKILL);
+        if (rank == 1 && is("desert"))
+            exit(0);
+        if (rank == 1 && is("abort")) {
+            printf("last words");
+            MPI_Abort(MPI_COMM_WORLD, atoi(argv[2]));
+        }
+        wait_for_ever();
+    }
+
+    MPI_Finalize();
+    if (is("late-failure")) {
+        if (rank == 1)
+            return 5;
+        sleep(1);
+    }
+    printf("rank %d of %d is done\n", rank, size);
+    return 0;
+}

@@ -1,0 +1,2 @@
+// The same program, through the C++ compiler.
+#include "hello.c"
