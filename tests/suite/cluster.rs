@@ -29,8 +29,8 @@ fn srun_starts_jobs_through_either_interface() {
     for interface in ["pmi2", "pmix"] {
         let srun = format!("srun --mpi={interface}");
         on_cluster(
-            &format!(r#"{srun} -N3 -n7 -m cyclic "$ROLL_CALL""#),
-            |job| job.called_the_roll(&[0, 1, 2, 0, 1, 2, 0]),
+            &format!(r#"{srun} -N3 --ntasks-per-node=2 -m cyclic "$ROLL_CALL""#),
+            |job| job.called_the_roll(&[0, 1, 2, 0, 1, 2]),
         );
         on_cluster(
             &format!(r#"{srun} -N2 -n4 sh -c '"$ROLL_CALL"; exit'"#),

@@ -44,7 +44,7 @@ impl Shell {
             .env("PATH", env::join_paths(path).unwrap())
             .env("LC_ALL", "C")
             .env("TEST_FOLDER", folder.path())
-            .env("ROLL_CALL", env!("CARGO_BIN_EXE_roll-call"));
+            .env("ROLL_CALL", env!("CARGO_BIN_EXE_roll_call"));
         Self { folder, command }
     }
 

@@ -8,7 +8,7 @@ fn signals_reach_every_rank_once() {
         run(&format!(
             r#"
             mpiexec -n 2 bash -c 'trap "echo got; done=1" {signal}; echo ready
-                until [ $done ]; do sleep 0.05; done' >log &
+                until [ $done ]; do sleep 0.05; done; exit 0' >log &
             await_lines 2 log; kill -{signal} $!; wait $! && cat log"#
         ))
         .printed_lines(&["ready", "ready", "got", "got"]);

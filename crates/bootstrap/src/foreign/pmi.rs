@@ -3,6 +3,7 @@
 //! Hydra and Slurm's `pmi2` plug-in both serve it, and it needs no library.
 
 use std::io::{BufRead, BufReader, Write};
+use std::iter::repeat_n;
 use std::mem::ManuallyDrop;
 use std::os::fd::{FromRawFd, RawFd};
 use std::os::unix::net::UnixStream;
@@ -21,7 +22,7 @@ pub struct Pmi {
     wire: Wire,
     identity: Identity,
     size: u32,
-    mapping: Mapping,
+    mapping: String,
 }
 
 struct Wire {
@@ -46,11 +47,11 @@ impl Pmi {
         wire.ask("init pmi_version=1 pmi_subversion=1", "cmd")?;
         let job_name = wire.ask("get_my_kvsname", "kvsname")?;
         let mapping = wire.get(&job_name, "PMI_process_mapping")?;
-        let mapping = Mapping::parse(&mapping).ok_or_else(|| {
+        let nodes = expand(&mapping, size as usize).ok_or_else(|| {
             Error::Launcher(format!("the launcher placed the ranks as {mapping:?}"))
         })?;
-        let node = mapping.nodes().nth(rank as usize);
-        let leader = mapping.nodes().position(|other| Some(other) == node);
+        let node = nodes.get(rank as usize);
+        let leader = nodes.iter().position(|other| Some(other) == node);
         // Both are -1 when the launcher has no opinion.
         let app_number = wire.ask("get_appnum", "appnum")?.parse();
         let universe_size = wire.ask("get_universe_size", "size")?.parse();
@@ -77,7 +78,8 @@ impl Manager for Pmi {
     }
 
     fn nodes(&self) -> Result<Vec<u32>, Error> {
-        Ok(self.mapping.nodes().take(self.size as usize).collect())
+        // Not kept from `connect`, so that a rank's memory does not grow with the job.
+        Ok(expand(&self.mapping, self.size as usize).expect("checked by connect"))
     }
 
     fn share(&self, value: &str) -> Result<(), Error> {
@@ -142,52 +144,68 @@ impl Wire {
     }
 }
 
-/// Blocks of (first node, nodes, ranks on each), which repeat until every rank is placed.
-struct Mapping(Vec<[u32; 3]>);
-
-impl Mapping {
-    /// Reads text such as `(vector,(0,2,3),(2,1,1))`.
-    fn parse(text: &str) -> Option<Self> {
-        let blocks = text.strip_prefix("(vector,(")?.strip_suffix("))")?;
-        let block = |text: &str| {
-            let numbers: Option<Vec<u32>> = text.split(',').map(|n| n.parse().ok()).collect();
-            <[u32; 3]>::try_from(numbers?).ok()
-        };
-        let blocks: Vec<_> = blocks.split("),(").map(block).collect::<Option<_>>()?;
-        let places_a_rank = blocks
-            .iter()
-            .any(|&[_, nodes, ranks]| nodes > 0 && ranks > 0);
-        places_a_rank.then_some(Self(blocks))
+/// The node of each of `size` ranks, from text such as `(vector,(0,2,3),[2,3]x2)`.
+///
+/// A block is `(first node, nodes, ranks on each)` or one node's number. `[...]xN` repeats blocks,
+/// and the whole repeats until every rank is placed.
+fn expand(mapping: &str, size: usize) -> Option<Vec<u32>> {
+    let mut rest = mapping.strip_prefix("(vector,")?.strip_suffix(')')?;
+    let (mut nodes, mut group_start) = (Vec::new(), 0);
+    let take_number = |rest: &mut &str, before: &str| {
+        let text = rest.strip_prefix(before)?;
+        let digits = text
+            .find(|c: char| !c.is_ascii_digit())
+            .unwrap_or(text.len());
+        *rest = &text[digits..];
+        text[..digits].parse::<u32>().ok()
+    };
+    while !rest.is_empty() && nodes.len() < size {
+        let room = size - nodes.len();
+        if let Some(after) = rest.strip_prefix('[') {
+            (rest, group_start) = (after, nodes.len());
+        } else if rest.starts_with(']') {
+            let group = nodes[group_start..].to_vec();
+            let more = take_number(&mut rest, "]x")?.checked_sub(1)? as usize * group.len();
+            nodes.extend(group.iter().cycle().take(more.min(room)));
+        } else if rest.starts_with('(') {
+            let [first, count, each] = ["(", ",", ","].map(|sign| take_number(&mut rest, sign));
+            let (block, each) = (first?..first?.checked_add(count?)?, each? as usize);
+            nodes.extend(block.flat_map(|node| repeat_n(node, each)).take(room));
+            rest = rest.strip_prefix(')')?;
+        } else {
+            nodes.push(take_number(&mut rest, "")?);
+        }
+        rest = rest.trim_start_matches(',');
     }
-
-    /// The node of rank 0, of rank 1, and so on without end.
-    fn nodes(&self) -> impl Iterator<Item = u32> {
-        self.0.iter().cycle().flat_map(|&[first, nodes, ranks]| {
-            let nodes = (first..).take(nodes as usize);
-            nodes.flat_map(move |node| std::iter::repeat_n(node, ranks as usize))
-        })
-    }
+    (!nodes.is_empty()).then(|| nodes.into_iter().cycle().take(size).collect())
 }
 
 #[cfg(test)]
 mod tests {
-    use super::Mapping;
-
-    fn nodes(text: &str) -> Option<Vec<u32>> {
-        Some(Mapping::parse(text)?.nodes().take(7).collect())
-    }
+    use super::expand;
 
     #[test]
     fn mappings_expand_and_repeat() {
-        assert_eq!(nodes("(vector,(0,2,1))").unwrap(), [0, 1, 0, 1, 0, 1, 0]);
-        let uneven = nodes("(vector,(0,1,3),(1,2,1))");
-        assert_eq!(uneven.unwrap(), [0, 0, 0, 1, 2, 0, 0]);
+        for (mapping, nodes) in [
+            ("(vector,(0,2,1))", [0, 1, 0, 1, 0, 1, 0]),
+            ("(vector,(0,1,3),(1,2,1))", [0, 0, 0, 1, 2, 0, 0]),
+            ("(vector,3,[(0,1,2),1]x2)", [3, 0, 0, 1, 0, 0, 1]),
+            ("(vector,[0,1]x2,[2]x4000000000)", [0, 1, 0, 1, 2, 2, 2]),
+        ] {
+            assert_eq!(expand(mapping, 7).unwrap(), nodes, "{mapping}");
+        }
     }
 
     #[test]
     fn mappings_that_place_nothing_are_refused() {
-        for text in ["", "(vector,())", "(vector,(0,0,4))", "(vector,(0,1))"] {
-            assert_eq!(nodes(text), None, "{text}");
+        for mapping in [
+            "",
+            "(vector,())",
+            "(vector,(0,0,4))",
+            "(vector,(0,1))",
+            "(vector,x)",
+        ] {
+            assert_eq!(expand(mapping, 7), None, "{mapping}");
         }
     }
 }

@@ -85,9 +85,17 @@ fn serve(link: File, plan: Plan, node: u32, machine: Machine, timeout: Duration)
         pieces,
         report.clone(),
     )?);
-    let orders_on_signal = orders.clone();
-    thread::Builder::new().spawn(move || watch_signals(&orders_on_signal, report))?;
-    thread::Builder::new().spawn(move || obey(link, timeout, &orders, &inputs))?;
+    let (orders_on_signal, report_signal) = (orders.clone(), report.clone());
+    thread::Builder::new().spawn(move || watch_signals(&orders_on_signal, report_signal))?;
+    let obeying = thread::Builder::new().spawn(move || {
+        if let Err(error) = obey(link, timeout, &orders, &inputs) {
+            abandon(
+                &format!("lost contact with mpiexec: {error}"),
+                &orders,
+                report,
+            );
+        }
+    })?;
 
     send(Up::Heartbeat);
     loop {
@@ -99,6 +107,7 @@ fn serve(link: File, plan: Plan, node: u32, machine: Machine, timeout: Duration)
     }
     sending_output.join().expect("sending does not panic");
     send(Up::Event(Event::Finished));
+    obeying.join().expect("obeying does not panic");
     Ok(0)
 }
 
@@ -117,30 +126,35 @@ fn watch_signals(orders: &Orders, report: impl Fn(Event)) {
         match handled.wait() {
             signal @ (SIGINT | SIGTERM | SIGHUP) => report(Event::Interrupted(signal)),
             signal if signal == signals::ORPHANED.as_raw() => {
-                let message = format!("mpiexec was killed on {}", hosts::this_host());
-                report(Event::Failed { message, status: 1 });
-                orders(Order::Kill);
+                abandon("had its mpiexec killed", orders, &report);
             }
             _ => {}
         }
     }
 }
 
-/// Passes on the head's messages, and ends the node if the head has gone or fallen silent.
-fn obey(link: File, timeout: Duration, orders: &Orders, inputs: &Sender<Vec<u8>>) {
+/// Passes on the head's messages until the last. Fails if the head has gone or fallen silent.
+fn obey(link: File, timeout: Duration, orders: &Orders, inputs: &Sender<Vec<u8>>) -> Result<()> {
     let link = Listener::new(link);
     let mut link = BufReader::new(Patient { link, timeout });
-    while let Ok(message) = wire::read_down(&mut link) {
-        match message {
+    loop {
+        match wire::read_down(&mut link)? {
             Down::Order(order) => orders(order),
             // Only rank 0's node has a receiver.
             Down::Input(bytes) => drop(inputs.send(bytes)),
             Down::Heartbeat => {}
+            Down::Goodbye => return Ok(()),
         }
     }
+}
+
+/// Ends the node and this process, and tells the head why in case it can still hear.
+fn abandon(cause: &str, orders: &Orders, report: impl Fn(Event)) -> ! {
+    let message = format!("{} {cause}", hosts::this_host());
+    report(Event::Failed { message, status: 1 });
     orders(Order::Kill);
-    // The other threads may be stuck writing to the dead link.
-    thread::sleep(2 * HEARTBEAT);
+    // Not a join: the other threads may be stuck writing to a dead link.
+    thread::sleep(HEARTBEAT);
     guard::kill_descendants();
     std::process::exit(1);
 }

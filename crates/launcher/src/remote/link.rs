@@ -74,6 +74,7 @@ pub fn start(
         agents: nodes.map(|node| (node, Agent::default())).collect(),
         pieces,
         input_taken,
+        outbox: outbox.clone(),
         report: Box::new(report),
     };
     thread::Builder::new().spawn(move || reader.listen(up))?;
@@ -115,6 +116,7 @@ struct Reader {
     /// The head waits for the output, so it also waits until this reader has been dropped.
     pieces: SyncSender<Piece>,
     input_taken: Sender<()>,
+    outbox: Sender<Down>,
     report: Box<dyn Fn(usize, Event) + Send>,
 }
 
@@ -187,6 +189,9 @@ impl Reader {
 
     fn finish(&mut self, node: usize) {
         self.agents.remove(&node);
+        if self.agents.is_empty() {
+            drop(self.outbox.send(Down::Goodbye));
+        }
         (self.report)(node, Event::Finished);
     }
 }

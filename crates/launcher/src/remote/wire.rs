@@ -37,6 +37,9 @@ pub enum Down {
     /// For rank 0's standard input. Empty at its end.
     Input(Vec<u8>),
     Heartbeat,
+    /// All agents of the link have finished and may exit. Were one to exit before the others,
+    /// srun would keep the input for it until its buffers were full, and then stall.
+    Goodbye,
 }
 
 #[derive(Serialize, Deserialize)]
