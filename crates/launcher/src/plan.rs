@@ -122,8 +122,9 @@ fn variables<'a>(words: impl Iterator<Item = &'a OsString>) -> Result<Vec<(OsStr
     for word in words {
         let (name, value) = split_assignment(word);
         ensure!(!name.is_empty(), "the variable in {word:?} has no name");
-        // A bare name asks for the inherited value, which the ranks get anyway.
-        variables.extend(value.map(|value| (name.into(), value.into())));
+        // A bare name asks for the value that it has here.
+        let value = value.map(Into::into).or_else(|| std::env::var_os(name));
+        variables.extend(value.map(|value| (name.into(), value)));
     }
     Ok(variables)
 }

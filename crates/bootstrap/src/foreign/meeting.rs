@@ -1,7 +1,6 @@
 //! How a node's ranks get their shared files when no mpiexec is there to hand them out: the
 //! lowest rank opens the desk, waits for the others and plays the launcher's part.
 
-use std::collections::HashMap;
 use std::ffi::{CStr, OsStr};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
@@ -49,7 +48,7 @@ pub fn meet(manager: &dyn Manager) -> Result<(Roster, OwnedFd), Error> {
 fn host(manager: &dyn Manager, name: &str) -> Result<(Roster, OwnedFd), Error> {
     let me = manager.identity();
     let desk = Desk::open_as(name).doing("open the socket for this node's ranks")?;
-    let nodes = renumber(manager.nodes()?);
+    let nodes = manager.nodes()?;
     let outside = || Error::Launcher(format!("rank {} is not in the launcher's job", me.rank));
     let description = Description {
         nodes: &nodes,
@@ -81,16 +80,6 @@ fn host(manager: &dyn Manager, name: &str) -> Result<(Roster, OwnedFd), Error> {
             .doing("answer a rank of this node")?;
     }
     Ok((roster, memory))
-}
-
-/// Numbers the nodes from 0, in the order of their first ranks.
-fn renumber(mut nodes: Vec<u32>) -> Vec<u32> {
-    let mut numbers = HashMap::new();
-    for node in &mut nodes {
-        let next = numbers.len() as u32;
-        *node = *numbers.entry(*node).or_insert(next);
-    }
-    nodes
 }
 
 /// The cgroup's quota, if it is what limits this rank. The roster counts the affinity masks itself.

@@ -4,7 +4,9 @@ mod meeting;
 mod pmi;
 mod pmix;
 
+use std::collections::HashMap;
 use std::env;
+use std::hash::Hash;
 
 use crate::desk::Secret;
 use crate::roster::random;
@@ -15,7 +17,7 @@ pub use meeting::meet;
 /// A connection to a launcher's process manager.
 pub trait Manager: Send + Sync {
     fn identity(&self) -> &Identity;
-    /// The node of each rank, in any numbering.
+    /// The node of each rank, as [`number_nodes`] numbers them.
     fn nodes(&self) -> Result<Vec<u32>, Error>;
     /// Stores this rank's one value, and waits until every rank has stored its own.
     fn share(&self, value: &str) -> Result<(), Error>;
@@ -69,6 +71,16 @@ pub fn connect() -> Result<Option<Box<dyn Manager>>, Error> {
 /// Whether Slurm started this very process.
 fn is_slurm_task() -> bool {
     env::var("SLURM_TASK_PID").is_ok_and(|pid| pid == std::process::id().to_string())
+}
+
+/// Numbers the ranks' nodes from 0, in the order of their first ranks.
+fn number_nodes(names: Vec<impl Hash + Eq>) -> Vec<u32> {
+    let mut numbers = HashMap::new();
+    let number = |name| {
+        let next = numbers.len() as u32;
+        *numbers.entry(name).or_insert(next)
+    };
+    names.into_iter().map(number).collect()
 }
 
 /// Shares `address` with all ranks. The secret travels in front of rank 0's.

@@ -12,7 +12,7 @@ use std::sync::Mutex;
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::net::sockopt::socket_peercred;
 
-use super::{Identity, Manager};
+use super::{Identity, Manager, number_nodes};
 use crate::{Doing, Error, variables};
 
 pub const SOCKET: &str = "PMI_FD";
@@ -79,7 +79,8 @@ impl Manager for Pmi {
 
     fn nodes(&self) -> Result<Vec<u32>, Error> {
         // Not kept from `connect`, so that a rank's memory does not grow with the job.
-        Ok(expand(&self.mapping, self.size as usize).expect("checked by connect"))
+        let nodes = expand(&self.mapping, self.size as usize);
+        Ok(number_nodes(nodes.expect("checked by connect")))
     }
 
     fn share(&self, value: &str) -> Result<(), Error> {

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use libloading::Library;
 
-use super::{Identity, Manager, is_slurm_task};
+use super::{Identity, Manager, is_slurm_task, number_nodes};
 use crate::Error;
 
 const LIBRARY: &str = "libpmix.so.2";
@@ -207,9 +207,9 @@ impl Manager for Pmix {
 
     fn nodes(&self) -> Result<Vec<u32>, Error> {
         let ranks = 0..self.client.number(WHOLE_JOB, c"pmix.job.size")?;
-        ranks
-            .map(|rank| self.client.number(rank, c"pmix.nodeid"))
-            .collect()
+        // Slurm gives no node ids.
+        let hosts = ranks.map(|rank| self.client.string(rank, c"pmix.hname"));
+        Ok(number_nodes(hosts.collect::<Result<_, _>>()?))
     }
 
     fn share(&self, value: &str) -> Result<(), Error> {
