@@ -40,7 +40,7 @@ static void truncate_once(enum form form, int sent, int room)
     snprintf(room_text, sizeof room_text, "%d", room);
     MPI_Status status = dirty_status();
     CHECK_ERROR(receive_in_form(form, data, room, &status), MPI_ERR_TRUNCATE, sent_text, room_text,
-                "rank 1", "4321");
+                "source 1", "tag 4321");
     CHECK(status.MPI_SOURCE == 1 && status.MPI_TAG == TAG);
     CHECK_PATTERN(data + room, sent - room, 9);
     CHECK_EQ(receive_int(1, TAG), sent);
