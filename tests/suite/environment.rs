@@ -16,7 +16,10 @@ fn fatal_errors_end_the_job_and_say_why() {
     let mistakes = [
         ("bad rank", bad_rank),
         ("bad rank with MPI_ERRORS_ABORT", bad_rank),
-        ("truncation", &["MPI_Recv", "1234", "567", "source 0", "tag 77"]),
+        (
+            "truncation",
+            &["MPI_Recv", "1234", "567", "source 0", "tag 77"],
+        ),
         ("call before init", &["MPI_Send", "MPI_Init"]),
         ("call after finalize", &["MPI_Send", "MPI_Finalize"]),
         ("second init", &["MPI_Init", "already"]),

@@ -6,6 +6,7 @@ c_tests! {
     truncation: "faults/truncation.c", 2;
     stale_handles: "faults/stale_handles.c", 1;
     forked_children: "faults/fork.c", 2;
+    surroundings: "faults/surroundings.c", 2;
 }
 
 #[test]
@@ -28,4 +29,9 @@ fn floods_take_bounded_memory() {
 #[test]
 fn handles_do_not_run_out() {
     Program::new("faults/many_handles.c").job(2).passes();
+}
+
+#[test]
+fn message_beyond_two_gibibytes() {
+    Program::new("faults/huge_message.c").job(2).passes();
 }

@@ -6,6 +6,7 @@ use weft_tests::{Program, outside};
 #[test]
 fn single_copy_denied() {
     for source in [
+        "faults/surroundings.c",
         "faults/thresholds.c",
         "faults/truncation.c",
         "p2p/progress.c",
