@@ -105,6 +105,7 @@ impl Fabric {
             fabric: self.clone(),
             me,
             held: Vec::new(),
+            places: Rc::default(),
             bell: None,
         }
     }
@@ -161,6 +162,8 @@ pub struct Endpoint {
     me: Process,
     /// The payload of the last polled event.
     held: Vec<u8>,
+    /// Where each pending bulk transfer goes, by token.
+    places: Rc<RefCell<HashMap<u32, *mut u8>>>,
     bell: Option<Rc<OwnedFd>>,
 }
 
@@ -321,10 +324,20 @@ impl Bulk for Endpoint {
 
     unsafe fn place(&mut self, place: *mut u8, token: Token) {
         let data = std::mem::take(&mut self.held);
-        // SAFETY: the caller keeps `place` writable until the token is done.
-        self.defer(0, token, move || unsafe {
-            ptr::copy(data.as_ptr(), place, data.len());
+        let places = self.places.clone();
+        places.borrow_mut().insert(token.0, place);
+        self.defer(0, token, move || {
+            let place = places.borrow_mut().remove(&token.0).expect("it was placed");
+            // SAFETY: the caller keeps the place writable until the token is done.
+            unsafe { ptr::copy(data.as_ptr(), place, data.len()) };
         });
+    }
+
+    /// What is sent was copied at once.
+    unsafe fn relocate(&mut self, _: Link, token: Token, distance: isize) {
+        if let Some(place) = self.places.borrow_mut().get_mut(&token.0) {
+            *place = place.wrapping_offset(distance);
+        }
     }
 }
 

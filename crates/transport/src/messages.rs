@@ -60,7 +60,10 @@ impl Message {
 pub enum Event {
     /// The caller must [`release`](Transport::release) it before it polls again.
     Message(Message),
-    /// A bulk transfer begins. The caller must [`place`](Bulk::place) it before it polls again.
+    /// A long payload begins, which the caller may [`place`](Bulk::place) before it polls again.
+    ///
+    /// One from [`send_bulk`](Bulk::send_bulk) must be placed. That of a message, which a transport
+    /// may announce to save a copy, is otherwise reported again as a message once it is whole.
     Bulk {
         from: Process,
         header: Header,
@@ -99,7 +102,8 @@ pub trait Transport {
 
     /// Sends a message whose `len` bytes `fill` writes in place.
     ///
-    /// Messages on a link arrive in order, and leave without any further call by the sender.
+    /// Messages on a link arrive in order. They leave without any further call by the sender,
+    /// unless the transport [`is_holding`](Transport::is_holding) them.
     fn send(
         &mut self,
         link: Link,
@@ -107,6 +111,24 @@ pub trait Transport {
         len: usize,
         fill: &mut dyn FnMut(*mut u8),
     ) -> Result<(), TryAgain>;
+
+    /// [`send`](Transport::send) for a payload that is in memory as it will travel, which a
+    /// transport may then not have to copy.
+    fn send_bytes(&mut self, link: Link, header: Header, payload: &[u8]) -> Result<(), TryAgain> {
+        // SAFETY: the transport provides room for the payload.
+        let mut fill =
+            |out: *mut u8| unsafe { out.copy_from_nonoverlapping(payload.as_ptr(), payload.len()) };
+        self.send(link, header, payload.len(), &mut fill)
+    }
+
+    /// Whether something that was sent still needs calls to [`flush`](Transport::flush): it is
+    /// part of a batch, or its link is not yet connected or is congested.
+    fn is_holding(&self) -> bool {
+        false
+    }
+
+    /// Lets leave what can of all that is held.
+    fn flush(&mut self) {}
 
     /// The next event, if one is ready. No peer starves the others.
     fn poll(&mut self) -> Option<Event>;
@@ -122,6 +144,15 @@ pub trait Transport {
 
     /// Ends what [`arm`](Transport::arm) began.
     fn disarm(&mut self);
+
+    /// Gives up a link. The transport no longer touches the memory of operations pending on it.
+    fn disconnect(&mut self, _link: Link) {}
+
+    /// Takes leave of the peers, who all do the same. The caller polls and asks again until this is
+    /// true; all that was sent then arrives even if the process exits.
+    fn close(&mut self) -> bool {
+        true
+    }
 
     /// Present where long transfers are better not cut into messages.
     fn bulk(&mut self) -> Option<&mut dyn Bulk> {
@@ -159,4 +190,10 @@ pub trait Bulk {
     /// # Safety
     /// `place` stays writable for the announced length until then.
     unsafe fn place(&mut self, place: *mut u8, token: Token);
+
+    /// Moves the local memory of a transfer by `distance` bytes, if it is still pending.
+    ///
+    /// # Safety
+    /// The new memory is as valid as the old, and holds the same data if that is being sent.
+    unsafe fn relocate(&mut self, link: Link, token: Token, distance: isize);
 }

@@ -51,6 +51,18 @@ fn pattern(seed: u32, len: usize) -> Vec<u8> {
 }
 
 impl Bed {
+    /// Lets time pass, and does for every endpoint what the core's helper thread would.
+    fn step(&mut self) {
+        (self.tick)();
+        self.endpoints.iter_mut().for_each(|it| it.flush());
+    }
+
+    /// A network need not, since a rank always has shared memory.
+    fn reaches(&mut self, from: usize, to: usize) -> bool {
+        let refusal = self.endpoints[from].connect(Process(to as u32)).err();
+        from != to || refusal.is_none_or(|it| it.kind() != std::io::ErrorKind::Unsupported)
+    }
+
     fn link(&mut self, from: usize, to: usize) -> Link {
         self.endpoints[from].connect(Process(to as u32)).unwrap()
     }
@@ -69,8 +81,11 @@ impl Bed {
 
     /// Checks the content of the next message, if there is one.
     fn try_receive(&mut self, rank: usize) -> Option<Sent> {
-        (self.tick)();
-        let event = self.endpoints[rank].poll()?;
+        self.step();
+        let event = match self.endpoints[rank].poll()? {
+            Event::Bulk { .. } => return self.try_receive(rank),
+            event => event,
+        };
         let Event::Message(message) = event else {
             panic!("{event:?} is not a message");
         };
@@ -90,7 +105,7 @@ impl Bed {
 
     fn next_event(&mut self, rank: usize) -> Event {
         let event = (0..PATIENCE).find_map(|_| {
-            (self.tick)();
+            self.step();
             self.endpoints[rank].poll()
         });
         event.expect("an event arrives")
@@ -116,8 +131,10 @@ pub fn every_length_arrives_whole(bed: MakeBed) {
         // Replies, runs in one direction and messages to oneself may all travel differently.
         for (from, to) in [(0, 1), (1, 0), (1, 0), (0, 0), (0, 1)] {
             let message = (from, len as u32, len);
-            assert!(bed.try_send(to, message));
-            assert_eq!(bed.receive(to), message);
+            if bed.reaches(from, to) {
+                assert!(bed.try_send(to, message));
+                assert_eq!(bed.receive(to), message);
+            }
         }
     }
 }
@@ -126,15 +143,17 @@ pub fn random_traffic_keeps_its_order(bed: MakeBed) {
     for (seed, ranks) in [(1, 2), (2, 3), (3, 24)] {
         let mut bed = bed(ranks as u32);
         let mut random = fastrand::Rng::with_seed(seed);
+        // A network's longest messages would only make the test slow.
+        let longest = bed.max_payload().min(48 << 10);
         let mut in_flight = vec![vec![VecDeque::new(); ranks]; ranks];
         for number in 0..100_000 {
             let (from, to) = (random.usize(..ranks), random.usize(..ranks));
             // Phases in which the links fill up alternate with phases in which they drain.
             let send_share = if number / 5000 % 2 == 0 { 70 } else { 30 };
             if random.u8(..100) < send_share {
-                let longest = [64, 64, 256, bed.max_payload()][random.usize(..4)];
+                let longest = [64, 64, 256, longest][random.usize(..4)];
                 let message = (from, number, random.usize(..=longest));
-                if bed.try_send(to, message) {
+                if bed.reaches(from, to) && bed.try_send(to, message) {
                     in_flight[to][from].push_back(message);
                 }
             } else if let Some(message) = bed.try_receive(to) {
@@ -168,6 +187,9 @@ pub fn a_busy_peer_starves_nobody(bed: MakeBed) {
     assert!(bed.try_send(0, (1, 0, 8)));
     assert_eq!(bed.receive(0), (1, 0, 8));
     assert!(bed.try_send(0, (2, 0, 8)));
+    while bed.endpoints[2].is_holding() {
+        bed.step();
+    }
     let heard = (0..10_000).any(|number| {
         bed.try_send(0, (1, number, 8));
         bed.receive(0).0 == 2
@@ -191,6 +213,7 @@ pub fn a_message_wakes_a_sleeper(bed: MakeBed) {
         assert_eq!(bed.try_receive(1), None);
         assert!(!readable(bell, 0));
         assert!(bed.try_send(1, (0, number, 8)));
+        bed.endpoints[0].flush();
         assert!(readable(bell, 10));
         bed.endpoints[1].disarm();
         assert_eq!(bed.receive(1), (0, number, 8));
@@ -199,23 +222,35 @@ pub fn a_message_wakes_a_sleeper(bed: MakeBed) {
 
 pub fn bulk_goes_where_it_is_placed(bed: MakeBed) {
     let mut bed = bed(2);
-    let (link, data) = (bed.link(0, 1), pattern(1, 100_003));
-    let mut place = vec![0; data.len()];
+    let (link, mut data) = (bed.link(0, 1), pattern(1, 10_000_003));
+    let mut first_place = vec![0; data.len()];
     let Some(sender) = bed.endpoints[0].bulk() else {
         return;
     };
     // SAFETY: `data` outlives the wait for its token.
     unsafe { sender.send_bulk(link, header(5), data.as_ptr(), data.len(), Token(1)) }.unwrap();
+    let moved_data = data.clone();
+    let distance = |from: &[u8], to: &[u8]| to.as_ptr() as isize - from.as_ptr() as isize;
+    let sender = bed.endpoints[0].bulk().unwrap();
+    // SAFETY: so does the copy.
+    unsafe { sender.relocate(link, Token(1), distance(&data, &moved_data)) };
+    data.fill(0);
     let Event::Bulk { from, header, len } = bed.next_event(1) else {
         panic!("the transfer is announced first");
     };
     assert_eq!((from, header.tag, len), (Process(0), 5, data.len()));
+    let back = bed.link(1, 0);
     let receiver = bed.endpoints[1].bulk().unwrap();
-    // SAFETY: `place` outlives the wait for its token.
-    unsafe { receiver.place(place.as_mut_ptr(), Token(2)) };
+    // SAFETY: both places outlive the wait for the token.
+    let place = unsafe {
+        receiver.place(first_place.as_mut_ptr(), Token(2));
+        let place = first_place.clone();
+        receiver.relocate(back, Token(2), distance(&first_place, &place));
+        place
+    };
     bed.await_token(1, Token(2));
     bed.await_token(0, Token(1));
-    assert!(place == data);
+    assert!(place == moved_data);
 }
 
 pub fn remote_memory_is_read_and_written(bed: MakeBed) {

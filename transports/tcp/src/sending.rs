@@ -1,0 +1,169 @@
+//! The way of a frame into the kernel.
+
+use std::time::Instant;
+
+use weft_transport::{Event, Link, TryAgain};
+
+use crate::frame::Head;
+use crate::{State, Tcp};
+
+/// A batch leaves once it is this long, so that the receiver works while the sender does.
+const BATCH: usize = 32 << 10;
+
+impl Tcp {
+    /// Whether a link takes another frame. False if the frame is to be dropped.
+    #[inline]
+    pub(crate) fn admit(&mut self, link: Link) -> Result<bool, TryAgain> {
+        if matches!(self.connection(link).state, State::Unused | State::Dialing) {
+            self.dial(link);
+        }
+        let connection = self.connection(link);
+        if connection.outbox.is_full() {
+            return Err(TryAgain);
+        }
+        Ok(!matches!(connection.state, State::Closed) && !connection.said_goodbye)
+    }
+
+    #[cold]
+    fn dial(&mut self, link: Link) {
+        // The connection may be there by now.
+        self.take_notices();
+        let connection = &mut self.connections[link.0 as usize];
+        if let (State::Unused, Some(destination)) = (&connection.state, &mut connection.destination)
+        {
+            let paths = std::mem::take(&mut destination.paths);
+            self.connector.call(connection.peer, paths);
+            connection.state = State::Dialing;
+        }
+    }
+
+    #[inline]
+    pub(crate) fn send_copy(
+        &mut self,
+        link: Link,
+        head: Head,
+        fill: &mut dyn FnMut(*mut u8),
+    ) -> Result<(), TryAgain> {
+        if !self.admit(link)? {
+            return Ok(());
+        }
+        let connection = &mut self.connections[link.0 as usize];
+        connection.outbox.push(head, fill, &mut self.spares);
+        if connection.is_blocked
+            || connection.outbox.queued() < BATCH
+                && self.batcher.burst() == Some(link)
+                && self.batcher.holds(Instant::now())
+        {
+            self.list(link);
+        } else {
+            self.write_now(link);
+        }
+        Ok(())
+    }
+
+    /// Lets the kernel copy a payload from where it is, if it is too long for a batch.
+    pub(crate) fn send_in_place(
+        &mut self,
+        link: Link,
+        head: Head,
+        payload: &[u8],
+    ) -> Result<(), TryAgain> {
+        let connection = &self.connections[link.0 as usize];
+        let is_writable = matches!(connection.state, State::Open(_)) && !connection.is_blocked;
+        if !is_writable || connection.outbox.queued() + payload.len() < BATCH {
+            // SAFETY: the outbox provides room for the payload.
+            return self.send_copy(link, head, &mut |out| unsafe {
+                out.copy_from_nonoverlapping(payload.as_ptr(), payload.len())
+            });
+        }
+        if !self.admit(link)? {
+            return Ok(());
+        }
+        self.release_batch(link);
+        let connection = &mut self.connections[link.0 as usize];
+        if let State::Open(socket) = &connection.state {
+            let outbox = &mut connection.outbox;
+            match outbox.write_through(socket, head, payload, &mut self.spares) {
+                Ok(()) => connection.is_blocked = !outbox.is_empty(),
+                Err(cause) => self.lose(link, cause),
+            }
+        }
+        self.note_send(link);
+        Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn write_now(&mut self, link: Link) {
+        self.release_batch(link);
+        self.write(link);
+        self.note_send(link);
+    }
+
+    /// Ends the batch before a write to `link`, which takes its own part of it along.
+    #[inline]
+    fn release_batch(&mut self, link: Link) {
+        if self.batcher.is_holding() {
+            self.batcher.release(Instant::now());
+            if let Some(held) = self.batcher.burst().filter(|&held| held != link) {
+                self.write(held);
+            }
+        }
+    }
+
+    #[inline]
+    fn note_send(&mut self, link: Link) {
+        self.batcher.sent(link, Instant::now());
+        if !self.connection(link).outbox.is_empty() {
+            self.list(link);
+        }
+    }
+
+    #[inline]
+    fn list(&mut self, link: Link) {
+        if !std::mem::replace(&mut self.connection(link).is_listed, true) {
+            self.unsent.push(link);
+        }
+    }
+
+    fn write(&mut self, link: Link) {
+        let connection = &mut self.connections[link.0 as usize];
+        let State::Open(socket) = &connection.state else {
+            return;
+        };
+        if connection.outbox.is_empty() {
+            return;
+        }
+        match connection.outbox.write(socket, &mut self.spares) {
+            Ok(done) => {
+                connection.is_blocked = !connection.outbox.is_empty();
+                self.events.extend(done.map(Event::Done));
+            }
+            Err(cause) => self.lose(link, cause),
+        }
+    }
+
+    /// Offers the kernel all that waits.
+    #[inline]
+    pub(crate) fn write_unsent(&mut self) {
+        if self.batcher.is_holding() {
+            self.batcher.release(Instant::now());
+        }
+        self.batcher.end_burst();
+        for index in (0..self.unsent.len()).rev() {
+            let link = self.unsent[index];
+            self.write(link);
+            if self.connection(link).outbox.is_empty() {
+                self.connection(link).is_listed = false;
+                self.unsent.swap_remove(index);
+            }
+        }
+    }
+
+    pub(crate) fn await_room(&self, wanted: bool) {
+        for &link in &self.awaiting_room {
+            if let State::Open(socket) = &self.connections[link.0 as usize].state {
+                self.readiness.await_room(link, socket, wanted);
+            }
+        }
+    }
+}
