@@ -4,10 +4,12 @@ use std::collections::HashMap;
 
 use hwlocality::Topology;
 use hwlocality::cpu::binding::CpuBindingFlags;
-use hwlocality::object::types::ObjectType;
-use hwlocality::topology::builder::TopologyBuilder;
+use hwlocality::object::TopologyObject;
+use hwlocality::object::attributes::ObjectAttributes;
+use hwlocality::object::types::{OSDeviceType, ObjectType};
+use hwlocality::topology::builder::{TopologyBuilder, TypeFilter};
 
-use crate::{Cpu, Level, Locality, Machine};
+use crate::{Cpu, Level, Locality, Machine, Nic};
 
 #[derive(Debug, thiserror::Error)]
 #[error("hwloc cannot read the topology: {0}")]
@@ -51,6 +53,42 @@ impl Machine {
         }
         let is_real = topology.is_this_system();
         Ok(Self { cpus, is_real })
+    }
+}
+
+impl Nic {
+    /// This node's devices. Finding them takes far longer than finding the CPUs.
+    pub fn discover() -> Result<Vec<Self>, DiscoveryError> {
+        let builder = Topology::builder().without_component("x86");
+        Self::load(builder.map_err(failed)?)
+    }
+
+    /// The devices of a machine that `lstopo` has described.
+    pub fn from_xml(xml: &str) -> Result<Vec<Self>, DiscoveryError> {
+        Self::load(Topology::builder().from_xml(xml).map_err(failed)?)
+    }
+
+    fn load(builder: TopologyBuilder) -> Result<Vec<Self>, DiscoveryError> {
+        let builder = builder.with_io_type_filter(TypeFilter::KeepImportant);
+        let topology = builder.map_err(failed)?.build().map_err(failed)?;
+        let domains = Level::ALL.map(|level| domains(&topology, level));
+        let locate = |cpu| Locality::from_fn(|level| domains[level as usize].get(&cpu).copied());
+        let describe = |device: &TopologyObject| {
+            let ObjectAttributes::OSDevice(attributes) = device.attributes()? else {
+                return None;
+            };
+            let kinds = [OSDeviceType::Network, OSDeviceType::OpenFabrics];
+            let name = device
+                .name()
+                .filter(|_| kinds.contains(&attributes.device_type()))?;
+            let cpus = device.first_non_io_ancestor()?.cpuset()?;
+            let localities = cpus.iter_set().map(|cpu| locate(usize::from(cpu)));
+            Some(Self {
+                name: name.to_string_lossy().into(),
+                locality: localities.reduce(Locality::union).unwrap_or_default(),
+            })
+        };
+        Ok(topology.os_devices().filter_map(describe).collect())
     }
 }
 

@@ -3,7 +3,7 @@
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::OnceLock;
 
-use weft_topology::Locality;
+use weft_topology::{Locality, Nic};
 
 use crate::desk::{self, Answer, Client, Request};
 use crate::foreign::{self, Manager};
@@ -151,6 +151,11 @@ impl Job {
     /// Where the launcher put a rank of this node. Every rank gets the same answer.
     pub fn locality_of(&self, local_rank: u32) -> Locality {
         self.roster.seats()[local_rank as usize].locality()
+    }
+
+    /// Where this node's network devices are attached. The node's first call takes a while.
+    pub fn nics(&self) -> Vec<Nic> {
+        crate::hwloc::nics(&self.roster)
     }
 
     /// A file that starts empty and is the same for all of this node's ranks.

@@ -7,6 +7,7 @@
 mod c_streams;
 pub mod desk;
 mod foreign;
+mod hwloc;
 mod job;
 mod roster;
 pub mod variables;

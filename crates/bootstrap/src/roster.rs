@@ -20,6 +20,8 @@ use weft_topology::{Binding, Level, Locality};
 use crate::{Doing, Error};
 
 const WAITING_CAPACITY: usize = 240;
+/// Enough for some two hundred devices.
+const NICS_CAPACITY: usize = 6 << 10;
 
 /// What the creator of a roster knows about the job.
 pub struct Description<'a> {
@@ -41,6 +43,9 @@ struct Header {
     /// How many seats have added their affinity mask to `cpus`.
     seated: AtomicU32,
     cpus: [AtomicU64; CpuSet::MAX_CPU / 64],
+    /// The text that lists the network devices, once a rank has needed it.
+    nics_len: Optional,
+    nics: [AtomicU8; NICS_CAPACITY],
 }
 
 /// The state of one rank of this node.
@@ -192,6 +197,23 @@ impl Roster {
             // Release: whoever counts this seat sees its mask.
             header.seated.fetch_add(1, Release);
         }
+    }
+
+    /// The list of network devices, which `find` makes if it is not there yet. A lock on the file
+    /// orders the ranks' calls.
+    pub(crate) fn nics(&self, find: impl FnOnce() -> String) -> String {
+        let Header { nics, nics_len, .. } = self.header();
+        let len = nics_len.get().unwrap_or_else(|| {
+            let text = find();
+            let stores = nics.iter().zip(text.bytes());
+            stores.map(|(slot, byte)| slot.store(byte, Relaxed)).count() as u32
+        });
+        nics_len.set(Some(len));
+        let bytes = nics
+            .iter()
+            .take(len as usize)
+            .map(|byte| byte.load(Relaxed));
+        String::from_utf8_lossy(&bytes.collect::<Vec<_>>()).into_owned()
     }
 
     pub(crate) fn node_cpus(&self) -> u32 {

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use anyhow::Result;
 use weft_core::{Settings, settings};
 use weft_launcher::Prefix;
-use weft_topology::{Level, Machine, range_list};
+use weft_topology::{Level, Machine, Nic, range_list};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -30,6 +30,10 @@ pub fn run(options: &Options) -> Result<()> {
     }
     // SAFETY: this program has started no thread.
     topology(out, &unsafe { weft_launcher::discover_machine() }?)?;
+    // Settings that cannot be read are reported at the end, after the list of them.
+    if let Ok(settings) = Settings::from_environment() {
+        crate::transports::show(out, &settings, &Nic::discover()?)?;
+    }
     settings(out)
 }
 

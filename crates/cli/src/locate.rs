@@ -1,9 +1,11 @@
-//! `weft locate`: the locality of each list of CPUs, for ranks that another launcher has bound.
+//! `weft locate`: the locality of each list of CPUs, for ranks that another launcher has bound,
+//! or that of each network device.
 
 use std::io::{self, Write};
 
 use anyhow::Result;
 use rustix::thread::{CpuSet, sched_setaffinity};
+use weft_topology::Nic;
 
 pub fn run(cpu_lists: &[String]) -> Result<()> {
     // Discovery sees only the allowed CPUs, and this process inherited the binding of one rank.
@@ -15,6 +17,13 @@ pub fn run(cpu_lists: &[String]) -> Result<()> {
     for list in cpu_lists {
         let cpus: Vec<u32> = list.split(',').map(str::parse).collect::<Result<_, _>>()?;
         writeln!(io::stdout(), "{}", machine.locate(&cpus))?;
+    }
+    Ok(())
+}
+
+pub fn nics() -> Result<()> {
+    for nic in Nic::discover()? {
+        writeln!(io::stdout(), "{nic}")?;
     }
     Ok(())
 }

@@ -3,6 +3,7 @@
 mod environment;
 mod info;
 mod locate;
+mod transports;
 
 use std::io;
 use std::process::ExitCode;
@@ -13,19 +14,24 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "weft", version)]
 enum Command {
-    /// Show the version, this host's topology and the settings
+    /// Show the version, this host's topology and transports, and the settings
     Info(info::Options),
     /// Print the shell commands that put this Weft in use: eval "$(weft env)"
     Env,
     #[command(hide = true)]
-    Locate { cpu_lists: Vec<String> },
+    Locate {
+        cpu_lists: Vec<String>,
+        #[arg(long)]
+        nics: bool,
+    },
 }
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Info(options) => info::run(&options),
         Command::Env => environment::run(),
-        Command::Locate { cpu_lists } => locate::run(&cpu_lists),
+        Command::Locate { nics: true, .. } => locate::nics(),
+        Command::Locate { cpu_lists, .. } => locate::run(&cpu_lists),
     };
     let is_unread = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
     match outcome {

@@ -1,13 +1,9 @@
 //! How a node's ranks get their shared files when no mpiexec is there to hand them out: the
 //! lowest rank opens the desk, waits for the others and plays the launcher's part.
 
-use std::ffi::{CStr, OsStr};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use rustix::process::getuid;
@@ -16,6 +12,7 @@ use weft_topology::{Binding, Locality};
 
 use super::Manager;
 use crate::desk::{self, Answer, Client, Desk, Request};
+use crate::hwloc::localities;
 use crate::{Description, Doing, Error, Roster};
 
 /// Returns the roster and the node's memory.
@@ -103,35 +100,4 @@ fn bindings(masks: &[CpuSet]) -> Vec<Binding> {
         locality,
     };
     lists.into_iter().zip(localities).map(binding).collect()
-}
-
-/// Asks the installed `weft` program, which keeps hwloc out of a process that may have its own.
-/// Locality is only a hint, so a job runs without it where that program is missing.
-fn localities(cpu_lists: &[Vec<u32>]) -> Option<Vec<Locality>> {
-    let argument = |cpus: &Vec<u32>| Vec::from_iter(cpus.iter().map(u32::to_string)).join(",");
-    let mut command = Command::new(prefix()?.join("bin/weft"));
-    command.arg("locate").args(cpu_lists.iter().map(argument));
-    // A profiler that the user preloads is meant for the MPI program.
-    let command = command.env_remove("LD_PRELOAD").stderr(Stdio::inherit());
-    let text = String::from_utf8(command.output().ok()?.stdout).ok()?;
-    let localities: Vec<_> = text.lines().map(Locality::parse).collect();
-    (localities.len() == cpu_lists.len()).then_some(localities)
-}
-
-/// The installation that this code was loaded from, if it is in one's `lib` or `lib/mpich`.
-fn prefix() -> Option<PathBuf> {
-    // SAFETY: zeroes are a valid `Dl_info`, and on success its file name is a C string.
-    let file = unsafe {
-        let mut found: libc::Dl_info = std::mem::zeroed();
-        let known = libc::dladdr(prefix as *const _, &mut found) != 0;
-        known.then(|| CStr::from_ptr(found.dli_fname))?
-    };
-    let file = Path::new(OsStr::from_bytes(file.to_bytes()))
-        .canonicalize()
-        .ok()?;
-    let lib = file
-        .ancestors()
-        .take(3)
-        .find(|folder| folder.ends_with("lib"))?;
-    lib.parent().map(Into::into)
 }
