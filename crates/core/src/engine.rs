@@ -27,6 +27,9 @@ pub(crate) trait Surroundings {
 
     /// Publishes what the rank is asleep in.
     fn set_waiting(&self, call: Option<&str>);
+
+    /// A network has lost a peer. `is_awaited` says that some operation will report that.
+    fn lose_peer(&self, _loss: &crate::Error, _is_first: bool, _is_awaited: bool) {}
 }
 
 /// Receives the payload of an active message. It may send, but must not wait.

@@ -8,6 +8,7 @@ mod comm;
 mod engine;
 mod error;
 mod memory;
+mod networks;
 mod p2p;
 mod progress;
 mod request;

@@ -19,7 +19,7 @@ impl Engine {
         let routes = &mut self.exchange.borrow_mut().routes;
         self.node_of(peer) == self.node_of(self.me())
             && (routes.choose)(peer)
-                .is_some_and(|way| routes.transport(way).shared_memory().is_some())
+                .is_ok_and(|way| routes.transport(way).shared_memory().is_some())
     }
 
     /// Zeroed pages that this node's ranks can map.

@@ -6,6 +6,7 @@ use weft_shm::Shm;
 use weft_transport::{Capabilities, Header, Link, SharedMemory, Transport, TryAgain};
 
 use crate::Process;
+use crate::progress::Pace;
 
 /// One of the open transports. Shared memory is known by type, so that its calls are inlined.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,17 +22,34 @@ pub struct Route {
     pub link: Link,
 }
 
+/// Gives the same answer at both ends, or says why no transport joins them.
+pub type Choose = Box<dyn Fn(Process) -> io::Result<Carrier>>;
+
 pub struct Routes {
     pub shm: Option<Shm>,
+    /// The networks.
     pub others: Vec<Box<dyn Transport>>,
-    /// Gives the same answer at both ends, or none if no transport joins them.
-    pub choose: Box<dyn Fn(Process) -> Option<Carrier>>,
+    pub choose: Choose,
+    pub pace: Pace,
+    /// Called as a network begins to hold output, which must leave even if the program only computes.
+    pub on_hold: Box<dyn Fn()>,
+    is_holding: bool,
 }
 
 impl Routes {
+    pub fn new(shm: Option<Shm>, others: Vec<Box<dyn Transport>>, choose: Choose) -> Self {
+        Self {
+            shm,
+            others,
+            choose,
+            pace: Pace::default(),
+            on_hold: Box::new(|| ()),
+            is_holding: false,
+        }
+    }
+
     pub fn connect(&mut self, peer: Process) -> io::Result<(Route, Capabilities)> {
-        let carrier = (self.choose)(peer);
-        let carrier = carrier.ok_or_else(|| io::Error::other("no allowed transport reaches it"))?;
+        let carrier = (self.choose)(peer)?;
         let transport = self.transport(carrier);
         let link = transport.connect(peer)?;
         Ok((Route { carrier, link }, transport.capabilities()))
@@ -73,12 +91,63 @@ impl Routes {
         match (route.carrier, &mut self.shm) {
             (Carrier::Shm, Some(shm)) => shm.send_with(route.link, header, len, fill),
             // Copies, so that only this branch keeps them in memory.
-            (carrier, _) => {
+            _ => {
                 let (header, mut fill) = (Header { ..header }, fill);
-                self.transport(carrier)
-                    .send(route.link, header, len, &mut fill)
+                self.send_on_network(route, header, len, &mut fill)
             }
         }
+    }
+
+    #[inline(never)]
+    fn send_on_network(
+        &mut self,
+        route: Route,
+        header: Header,
+        len: usize,
+        fill: &mut dyn FnMut(*mut u8),
+    ) -> Result<(), TryAgain> {
+        self.use_network(route.carrier, |it| it.send(route.link, header, len, fill))
+    }
+
+    /// Every send on a network goes through here.
+    #[inline]
+    pub fn use_network<T>(
+        &mut self,
+        carrier: Carrier,
+        send: impl FnOnce(&mut dyn Transport) -> T,
+    ) -> T {
+        self.pace.hasten();
+        let was_holding = self.is_holding;
+        let network = self.transport(carrier);
+        let outcome = send(network);
+        if !was_holding && network.is_holding() {
+            self.is_holding = true;
+            (self.on_hold)();
+        }
+        outcome
+    }
+
+    #[inline(always)]
+    pub fn has_networks(&self) -> bool {
+        !self.others.is_empty()
+    }
+
+    /// Whether a network may have output that needs [`flush_networks`](Self::flush_networks).
+    pub fn is_holding(&self) -> bool {
+        self.is_holding
+    }
+
+    pub fn flush_networks(&mut self) {
+        if self.is_holding {
+            self.others.iter_mut().for_each(|network| network.flush());
+            self.is_holding = self.others.iter().any(|network| network.is_holding());
+        }
+    }
+
+    /// [`Transport::close`], for all networks.
+    pub fn close_networks(&mut self) -> bool {
+        let closed = self.others.iter_mut().map(|network| network.close());
+        closed.filter(|&is_closed| !is_closed).count() == 0
     }
 
     #[inline(always)]

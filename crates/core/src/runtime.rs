@@ -1,6 +1,8 @@
 //! Starting and ending a rank of a real job.
 
+use std::io;
 use std::rc::Rc;
+use std::time::Duration;
 
 use weft_bootstrap::Job;
 use weft_shm::Shm;
@@ -8,7 +10,11 @@ use weft_topology::Locality;
 
 use crate::engine::{Parts, Surroundings};
 use crate::routes::{Carrier, Routes};
-use crate::{Comm, Engine, Gate, Process, Result, Settings, error, settings};
+use crate::{Comm, Engine, Error, Gate, Process, Result, Settings, error, networks, settings};
+
+/// A peer is most often lost because it has died, and the launcher can name the cause. This is how
+/// long it gets to do so, before the loss becomes an error here.
+const LAUNCHERS_TURN: Duration = Duration::from_secs(1);
 
 /// A process's membership of its job. Use it, and all that comes from it, only inside its gate.
 pub struct Runtime {
@@ -34,11 +40,22 @@ impl Surroundings for Rc<Job> {
     fn set_waiting(&self, call: Option<&str>) {
         Job::set_waiting(self, call);
     }
+
+    fn lose_peer(&self, loss: &Error, is_first: bool, is_awaited: bool) {
+        if is_first {
+            std::thread::sleep(LAUNCHERS_TURN);
+        }
+        // Messages may have been lost, and other ranks would wait for them for ever.
+        if !is_awaited {
+            eprintln!("weft: rank {}: {loss}", self.rank());
+            self.abort(1);
+        }
+    }
 }
 
-fn open_routes(job: &Rc<Job>, settings: &Settings) -> std::io::Result<Routes> {
+fn open_shm(job: &Rc<Job>, settings: &Settings) -> io::Result<Shm> {
     let ranks = job.clone();
-    let shm = Shm::open(weft_shm::Config {
+    Shm::open(weft_shm::Config {
         memory: job.node_memory().try_clone_to_owned()?,
         me: Process(job.rank()),
         local_size: job.local_size(),
@@ -46,17 +63,27 @@ fn open_routes(job: &Rc<Job>, settings: &Settings) -> std::io::Result<Routes> {
         launcher_pid: job.launcher_pid(),
         single_copy: settings.single_copy,
         crowded: job.crowded(),
-    })?;
+    })
+}
+
+/// Shared memory is always open, if only for a rank's messages to itself.
+fn open_routes(job: &Rc<Job>, settings: &Settings) -> Result<Routes> {
+    let shm = open_shm(job, settings);
+    let shm = Some(shm.map_err(|cause| error!(Other, "cannot open shared memory: {cause}"))?);
+    if !networks::are_needed(job, settings) {
+        return Ok(Routes::new(shm, Vec::new(), Box::new(|_| Ok(Carrier::Shm))));
+    }
+    let (networks, directory) = networks::open(job, settings)
+        .map_err(|cause| error!(Other, "cannot open the network: {cause}"))?;
     let (job, shm_allowed) = (job.clone(), settings.transports.allows("shm"));
     let choose = move |peer: Process| {
         let neighbour = job.node_of(peer) == job.node_of(Process(job.rank()));
-        (peer.0 == job.rank() || shm_allowed && neighbour).then_some(Carrier::Shm)
+        if peer.0 == job.rank() || shm_allowed && neighbour {
+            return Ok(Carrier::Shm);
+        }
+        directory.choose(peer).map(Carrier::Other)
     };
-    Ok(Routes {
-        shm: Some(shm),
-        others: Vec::new(),
-        choose: Box::new(choose),
-    })
+    Ok(Routes::new(shm, networks, Box::new(choose)))
 }
 
 impl Runtime {
@@ -65,14 +92,14 @@ impl Runtime {
         let job = Rc::new(Job::join().map_err(|cause| error!(Other, "{cause}"))?);
         let settings = Settings::from_environment()?;
         weft_datatype::cap_simd_level(settings.simd);
-        let mut routes = open_routes(&job, &settings)
-            .map_err(|cause| error!(Other, "cannot open shared memory: {cause}"))?;
+        let mut routes = open_routes(&job, &settings)?;
         if job.rank() == 0 {
             for message in settings::misspellings() {
                 eprintln!("weft: {message}");
             }
             if settings.verbose {
-                let names: Vec<_> = routes.all().map(|transport| transport.name()).collect();
+                let mut names: Vec<_> = routes.all().map(|transport| transport.name()).collect();
+                names.retain(|name| settings.transports.allows(name) || job.size() == 1);
                 let (version, ranks) = (env!("CARGO_PKG_VERSION"), job.size());
                 eprintln!(
                     "Weft {version}: {ranks} ranks, transports: {}",
@@ -88,6 +115,12 @@ impl Runtime {
             surroundings: Box::new(job.clone()),
             gate: Some(gate),
         })?;
+        let weak = Rc::downgrade(&engine);
+        engine.exchange.borrow_mut().routes.on_hold = Box::new(move || {
+            if let Some(engine) = weak.upgrade() {
+                engine.summon_helper();
+            }
+        });
         Ok(Self {
             world: Comm::world(&engine),
             self_: Comm::self_(&engine),
@@ -133,7 +166,9 @@ impl Runtime {
 
     /// Leaves the job for good, once settled.
     pub fn leave(&self) {
-        self.engine.stop_helper();
+        let engine = &self.engine;
+        engine.stop_helper();
+        engine.wait_until(|| engine.exchange.borrow_mut().routes.close_networks());
         self.job.finalize();
     }
 }

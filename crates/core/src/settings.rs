@@ -1,6 +1,9 @@
 //! The `WEFT_*` settings. Each is declared once, here; the environment and `weft info` follow.
 
+use std::time::Duration;
+
 use weft_datatype::SimdLevel;
+use weft_topology::InterfaceFilter;
 
 use crate::{Result, error};
 
@@ -43,6 +46,11 @@ macro_rules! settings {
 settings! {
     /// The transports that may carry messages between ranks, separated by commas.
     transports: Transports = "WEFT_TRANSPORTS", "all";
+    /// The interfaces that TCP may use, by name or subnet, as in eth0,ib*,10.1.0.0/16. One that
+    /// starts with ^ is left out.
+    tcp_interfaces: InterfaceFilter = "WEFT_TCP_INTERFACES", "";
+    /// After how many seconds without a sign of life from a peer's host TCP gives it up.
+    tcp_timeout: Timeout = "WEFT_TCP_TIMEOUT", "30";
     /// Rank 0 prints the version and the transports in use.
     verbose: bool = "WEFT_VERBOSE", "0";
     /// Long messages on a node go straight from one process to the other, where the system allows.
@@ -125,6 +133,25 @@ impl Value for String {
     }
 }
 
+impl Value for InterfaceFilter {
+    fn parse(text: &str) -> Result<Self, String> {
+        text.parse().map_err(Into::into)
+    }
+}
+
+/// Long enough for the kernel's probes, which are at least a second apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Timeout(pub Duration);
+
+impl Value for Timeout {
+    fn parse(text: &str) -> Result<Self, String> {
+        match text.trim_end_matches(['s', ' ']).parse() {
+            Ok(seconds @ 3..=900) => Ok(Self(Duration::from_secs(seconds))),
+            _ => Err("a whole number of seconds from 3 to 900".into()),
+        }
+    }
+}
+
 /// A size, with an optional K, M or G for powers of 1,024.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Bytes(pub usize);
@@ -151,7 +178,7 @@ impl Value for Bytes {
 pub struct Transports(Vec<&'static str>);
 
 impl Transports {
-    pub const BUILT: &[&str] = &["shm"];
+    pub const BUILT: &[&str] = &["shm", "tcp"];
     /// Names that a site's job script may list whatever the build has.
     const KNOWN: &[&str] = &["shm", "tcp", "verbs", "ucx", "ofi"];
 
@@ -207,6 +234,9 @@ mod tests {
             ("WEFT_UNEXPECTED_LIMIT", "1.5M"),
             ("WEFT_UNEXPECTED_LIMIT", "99999999999999G"),
             ("WEFT_TRANSPORTS", "shm,smh"),
+            ("WEFT_TCP_TIMEOUT", "0"),
+            ("WEFT_TCP_INTERFACES", "eth0,10.0.0.0/33"),
+            ("WEFT_TCP_INTERFACES", "10.0.0"),
         ] {
             let message = with(name, text).unwrap_err().to_string();
             assert!(message.contains(name) && message.contains(text));

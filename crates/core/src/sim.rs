@@ -130,11 +130,11 @@ impl Sim {
             me: Process(rank),
             world_size: self.ranks,
             settings: self.settings.clone(),
-            routes: Routes {
-                shm: None,
-                others: vec![Box::new(fabric.endpoint(Process(rank)))],
-                choose: Box::new(|_| Some(Carrier::Other(0))),
-            },
+            routes: Routes::new(
+                None,
+                vec![Box::new(fabric.endpoint(Process(rank)))],
+                Box::new(|_| Ok(Carrier::Other(0))),
+            ),
             surroundings: Box::new(self.clone()),
             gate: None,
         };

@@ -66,8 +66,19 @@ impl Exchange {
         match (request.role, request.phase) {
             (Role::Receive, Phase::Waiting) => self.cancel(id),
             (_, Phase::Complete) | (Role::Remote | Role::Other, _) => {}
-            // SAFETY: a transfer's buffer is valid until it is dropped, which is now.
-            _ => unsafe { request.take_copy() },
+            _ => {
+                let before = request.buffer.contiguous();
+                // SAFETY: a transfer's buffer is valid until it is dropped, which is now.
+                unsafe { request.take_copy() };
+                if let Some((before, after)) = before.zip(request.buffer.contiguous())
+                    && let Some(partner) = self.partners.get(request.envelope.process())
+                    && let Some(bulk) = self.routes.transport(partner.route.carrier).bulk()
+                {
+                    let distance = (after as isize).wrapping_sub(before as isize);
+                    // SAFETY: the request holds the copy until its token is done.
+                    unsafe { bulk.relocate(partner.route.link, id.token(), distance) };
+                }
+            }
         }
     }
 }

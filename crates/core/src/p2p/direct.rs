@@ -5,13 +5,25 @@ use weft_transport::{Event, Transport};
 
 use super::queue::Slot;
 use super::{Envelope, Exchange, flow, wire};
-use crate::Engine;
 use crate::routes::Carrier;
+use crate::{Engine, Process};
 
 /// A few microseconds, which is as long as other transports and threads go unserved.
 const SPINS: u32 = 128;
+/// About as many turns of a wait as fit in the time of one such receive.
+const TURNS: u32 = 8;
 
 impl Exchange {
+    /// Whether the message is to come over a network, or it is time to look at them.
+    #[inline]
+    fn networks_come_first(&mut self, source: Process) -> bool {
+        let source = self.partners.get(source);
+        if source.is_some_and(|it| it.route.carrier != Carrier::Shm) {
+            self.routes.pace.hasten();
+        }
+        !self.routes.pace.skips(TURNS)
+    }
+
     /// Receives an unexpected message, if it came whole and fits.
     ///
     /// # Safety
@@ -50,6 +62,9 @@ impl Engine {
         }
         // An earlier receive would have to match first.
         if !exchange.posted.is_empty() || exchange.has_chores() || self.tasks.any() {
+            return None;
+        }
+        if exchange.routes.has_networks() && exchange.networks_come_first(pattern.process()) {
             return None;
         }
         let shm = exchange.routes.shm.as_mut()?;

@@ -36,11 +36,22 @@ impl Posted {
     /// Removes the oldest receive that accepts a message.
     #[inline(always)]
     pub fn take(&mut self, message: Envelope) -> Option<RequestId> {
-        let slot = match self.queue.scan(|pattern| pattern.accepts(message)) {
+        let slot = self.find(message)?;
+        Some(self.queue.remove(slot).1)
+    }
+
+    /// The receive that [`take`](Self::take) would give.
+    pub fn peek(&mut self, message: Envelope) -> Option<RequestId> {
+        let slot = self.find(message)?;
+        Some(*self.queue.get(slot).1)
+    }
+
+    #[inline(always)]
+    fn find(&mut self, message: Envelope) -> Option<Slot> {
+        match self.queue.scan(|pattern| pattern.accepts(message)) {
             Ok(found) => found,
             Err(TooDeep) => self.look_up(message.context, message.peer, message.tag),
-        };
-        Some(self.queue.remove(slot?).1)
+        }
     }
 
     /// Each kind of pattern has one key that accepts the message; the oldest of them wins.

@@ -22,7 +22,7 @@ mod send_receive;
 mod stored;
 mod wire;
 
-use weft_transport::{Event, Header, Message};
+use weft_transport::{Event, Message};
 
 pub(crate) use buffered::Charge;
 pub use buffered::{AttachedBuffer, SendBuffer};
@@ -106,7 +106,7 @@ impl Exchange {
             Event::Message(message) => self.accept(carrier, message),
             Event::Bulk { from, header, len } => self.place_bulk(carrier, from, header, len),
             Event::Done(token) => self.transfer_done(RequestId::from_bits(token.0)),
-            Event::Failed { peer, cause } => self.fail(peer, &cause),
+            Event::Failed { peer, cause } => drop(self.fail(peer, &cause)),
         }
     }
 
@@ -134,7 +134,8 @@ impl Exchange {
         match header.kind {
             wire::TAKEN => self.close_offer(from, id, false),
             wire::WITHDRAWN => self.close_offer(from, id, true),
-            wire::ASK => self.stream(from, id, word, header.key as usize),
+            wire::ASK => self.stream(from, id, word, header.key as usize, true),
+            wire::ASK_PIECES => self.stream(from, id, word, header.key as usize, false),
             wire::WITHDRAW => self.withdraw_offer(Envelope::of(from, header), word),
             wire::CREDIT => self.take_credit(from, header),
             kind => self.reject(from, format_args!("a message of unknown kind {kind}")),

@@ -27,8 +27,8 @@ pub struct Partner {
     pub sends: VecDeque<RequestId>,
     /// Control and active messages. They need no credit, and never wait behind a send that does.
     pub notes: VecDeque<(Header, SmallVec<[u8; 8]>)>,
-    /// Sends that were asked for their payload.
-    pub streams: VecDeque<RequestId>,
+    /// Sends that were asked for their payload, and whether it may go in bulk.
+    pub streams: VecDeque<(RequestId, bool)>,
     pub failure: Option<Error>,
 }
 
@@ -71,9 +71,11 @@ impl Partners {
 
     #[cold]
     fn add(&mut self, peer: Process, routes: &mut Routes) -> Result<()> {
-        let (route, limits) = routes
+        let (route, mut limits) = routes
             .connect(peer)
             .map_err(|cause| error!(Other, "cannot reach rank {}: {cause}", peer.0))?;
+        // A sender may overdraw its credit by one message.
+        limits.eager_limit = limits.eager_limit.min(self.window);
         self.known.push(Partner {
             route,
             limits,
@@ -101,9 +103,10 @@ impl Exchange {
         self.fail(peer, &format_args!("it sent {what}"));
     }
 
-    /// Fails every operation with a peer, now and later.
+    /// Fails every operation with a peer, now and later. Gives the error, and whether any is pending.
     #[cold]
-    pub(super) fn fail(&mut self, peer: Process, cause: &dyn Display) {
+    pub fn fail(&mut self, peer: Process, cause: &dyn Display) -> (Error, bool) {
+        self.requests.activity += 1;
         let failure = error!(
             ProcAborted,
             "the connection to rank {} is lost: {cause}", peer.0
@@ -115,6 +118,8 @@ impl Exchange {
             partner.sends.clear();
             partner.notes.clear();
             partner.streams.clear();
+            let Route { carrier, link } = partner.route;
+            self.routes.transport(carrier).disconnect(link);
         }
         self.partners.any_failed = true;
         let doomed = self.requests.live().filter(|(_, request)| {
@@ -124,7 +129,8 @@ impl Exchange {
             );
             pending && request.role != Role::Other && request.envelope.process() == peer
         });
-        for id in doomed.map(|(id, _)| id).collect::<Vec<_>>() {
+        let doomed: Vec<_> = doomed.map(|(id, _)| id).collect();
+        for &id in &doomed {
             let request = &self.requests[id];
             match (request.role, request.phase) {
                 (Role::Receive, Phase::Waiting) => self.posted.withdraw(request.envelope, id),
@@ -133,5 +139,6 @@ impl Exchange {
             }
             self.requests.conclude(id, Err(failure.clone()));
         }
+        (failure, !doomed.is_empty())
     }
 }

@@ -204,7 +204,11 @@ impl Exchange {
             Started::Done => self.fetched(id),
             Started::Pending => {}
             Started::Refused => {
-                let ask = wire::header(wire::ASK, request.partner, len as u64);
+                let kind = request
+                    .buffer
+                    .contiguous()
+                    .map_or(wire::ASK_PIECES, |_| wire::ASK);
+                let ask = wire::header(kind, request.partner, len as u64);
                 self.note(from, ask, &id.to_bits().to_le_bytes());
             }
         }
@@ -248,7 +252,7 @@ impl Exchange {
         }
     }
 
-    /// Names the place for a whole payload: the buffer, or a copy if the buffer has gaps.
+    /// Lets a payload that has begun to arrive go straight into its receive, if that has no gaps.
     pub(super) fn place_bulk(
         &mut self,
         carrier: Carrier,
@@ -256,19 +260,34 @@ impl Exchange {
         header: Header,
         len: usize,
     ) {
-        let Some(id) = self.expecting(from, header, len) else {
-            return;
+        let id = match header.kind {
+            wire::DATA => self.expecting(from, header, len),
+            wire::EAGER => self.match_early(Envelope::of(from, header), len),
+            _ => None,
         };
-        let request = &mut self.requests[id];
-        request.moved = len;
-        let place = request.buffer.contiguous().unwrap_or_else(|| {
-            request.extra().copy = vec![0; len].into();
-            request.extra().copy.as_mut_ptr()
-        });
-        if let Some(bulk) = self.routes.transport(carrier).bulk() {
-            // SAFETY: the request holds the place until its token is done.
-            unsafe { bulk.place(place, id.token()) };
+        if let Some(id) = id
+            && let Some(start) = self.requests[id].buffer.contiguous()
+            && let Some(bulk) = self.routes.transport(carrier).bulk()
+        {
+            let request = &mut self.requests[id];
+            // SAFETY: the range lies in the buffer, which the request holds until its token is done.
+            unsafe { bulk.place(start.add(request.moved), id.token()) };
+            request.moved += len;
+            if header.kind == wire::EAGER {
+                self.owe(from, flow::cost(wire::EAGER, len));
+            }
         }
+    }
+
+    /// Matches an eager message ahead of its payload, if its receive can take that as it comes.
+    fn match_early(&mut self, envelope: Envelope, len: usize) -> Option<RequestId> {
+        let request = &mut self.requests[self.posted.peek(envelope)?];
+        if request.buffer.contiguous().is_none() || request.buffer.len() < len {
+            return None;
+        }
+        (request.envelope, request.phase) = (envelope, Phase::Moving);
+        (request.len, request.moved) = (len, 0);
+        self.posted.take(envelope)
     }
 
     /// A transport has finished with a request's buffer.
@@ -283,12 +302,9 @@ impl Exchange {
         if request.role == Role::Receive && request.moved == 0 {
             return self.fetched(id);
         }
-        if request.role == Role::Receive && request.buffer.contiguous().is_none() {
-            let copy = std::mem::take(&mut request.extra().copy);
-            // SAFETY: the buffer is valid, and the copy is no longer than it.
-            unsafe { request.buffer.unpack(0, copy.as_ptr(), copy.len()) };
+        if request.role != Role::Receive || request.moved == request.accepted() {
+            self.requests.complete(id);
         }
-        self.requests.complete(id);
     }
 }
 

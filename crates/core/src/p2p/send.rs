@@ -18,9 +18,11 @@ const PACKED_PIECE: usize = 8 << 10;
 impl Partner {
     #[inline(always)]
     fn eager_limit(&self, data: &Buffer) -> usize {
-        match data.contiguous() {
-            Some(_) => self.limits.eager_limit,
-            None => self.limits.eager_limit.min(PACKED_PIECE),
+        match (data.contiguous(), self.route.carrier) {
+            (Some(_), _) => self.limits.eager_limit,
+            (None, Carrier::Shm) => self.limits.eager_limit.min(PACKED_PIECE),
+            // On a network, small pieces and the offer's round trip cost more than they gain.
+            (None, _) => self.limits.eager_limit.min(self.limits.fragment),
         }
     }
 
@@ -54,6 +56,11 @@ impl Partner {
         let len = data.len();
         let header = envelope.header(wire::EAGER);
         match data.contiguous() {
+            Some(start) if self.route.carrier != Carrier::Shm && len != 0 => {
+                // SAFETY: the caller's promise.
+                let payload = unsafe { std::slice::from_raw_parts(start, len) };
+                self.send_uncopied(routes, Header { ..header }, payload)
+            }
             // SAFETY: the caller's promise; the transport provides `len` bytes. Capturing the
             // address and not the buffer lets both stay in registers.
             Some(start) => self.spend(
@@ -68,6 +75,25 @@ impl Partner {
             // SAFETY: as above.
             None => self.spend(routes, header, len, |out| unsafe { data.pack(0, out, len) }),
         }
+    }
+
+    /// An eager send that a network may take straight from the program's memory.
+    #[inline(never)]
+    fn send_uncopied(
+        &mut self,
+        routes: &mut Routes,
+        header: Header,
+        payload: &[u8],
+    ) -> Result<(), TryAgain> {
+        if self.credit <= 0 {
+            return Err(TryAgain);
+        }
+        let link = self.route.link;
+        routes.use_network(self.route.carrier, |it| {
+            it.send_bytes(link, header, payload)
+        })?;
+        self.credit -= flow::cost(wire::EAGER, payload.len()) as isize;
+        Ok(())
     }
 
     /// Lets a queued send leave, and gives its next phase.
@@ -127,19 +153,20 @@ impl Partner {
     fn pour(
         &mut self,
         routes: &mut Routes,
-        id: RequestId,
+        (id, in_bulk): (RequestId, bool),
         requests: &mut Requests,
     ) -> Result<(), TryAgain> {
         let request = &requests[id];
         let header = wire::header(wire::DATA, request.partner, 0);
         let whole = request.buffer.contiguous();
-        if let Some(data) = whole.filter(|_| request.len > self.limits.max_payload)
-            && let Some(bulk) = routes.transport(self.route.carrier).bulk()
+        if let Some(data) = whole.filter(|_| in_bulk && request.len > self.limits.fragment)
+            && routes.transport(self.route.carrier).bulk().is_some()
         {
-            // SAFETY: the request, and so its buffer, lives until its token is done.
-            return unsafe {
-                bulk.send_bulk(self.route.link, header, data, request.len, id.token())
-            };
+            return routes.use_network(self.route.carrier, |network| {
+                let bulk = network.bulk().expect("it was there just now");
+                // SAFETY: the request, and so its buffer, lives until its token is done.
+                unsafe { bulk.send_bulk(self.route.link, header, data, request.len, id.token()) }
+            });
         }
         // Several pieces, so that the two copies overlap. Gaps are packed faster in long ones.
         let longest = whole.map_or(self.limits.max_payload, |_| self.limits.fragment);
@@ -264,8 +291,8 @@ impl Exchange {
             }
             partner.sends.pop_front();
         }
-        while let Some(&id) = partner.streams.front()
-            && partner.pour(routes, id, requests).is_ok()
+        while let Some(&stream) = partner.streams.front()
+            && partner.pour(routes, stream, requests).is_ok()
         {
             partner.streams.pop_front();
         }
@@ -323,7 +350,14 @@ impl Exchange {
     }
 
     /// Starts to send `len` bytes of an offered message to the peer's request.
-    pub(super) fn stream(&mut self, to: Process, id: RequestId, receive: u32, len: usize) {
+    pub(super) fn stream(
+        &mut self,
+        to: Process,
+        id: RequestId,
+        receive: u32,
+        len: usize,
+        in_bulk: bool,
+    ) {
         if !self.answered(to, id) {
             return;
         }
@@ -334,7 +368,7 @@ impl Exchange {
             return self.reject(to, "a request for more than was offered");
         }
         if let Some(partner) = self.partners.get(to) {
-            partner.streams.push_back(id);
+            partner.streams.push_back((id, in_bulk));
         }
         self.flush(to);
     }

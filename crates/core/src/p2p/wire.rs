@@ -31,6 +31,8 @@ pub const WITHDRAW: u8 = 8;
 pub const CREDIT: u8 = 9;
 /// For the handler of active messages.
 pub const ACTIVE: u8 = 10;
+/// [`ASK`] for a buffer with gaps, where a bulk transfer cannot be placed.
+pub const ASK_PIECES: u8 = 11;
 
 #[inline(always)]
 pub fn header(kind: u8, tag: u32, key: u64) -> Header {

@@ -73,7 +73,7 @@ impl Engine {
     }
 
     #[cold]
-    fn summon_helper(&self) {
+    pub(crate) fn summon_helper(&self) {
         let signals = &self.helper.signals;
         let Some(gate) = self.gate.filter(|_| !signals.stop.load(Relaxed)) else {
             return;
@@ -109,7 +109,10 @@ impl Engine {
         let mut served = false;
         while gate.handovers() == handovers && !signals.stop.load(Relaxed) {
             served = self.activity() != activity;
-            if self.helper.holds.get() == 0 && !self.exchange.borrow().has_deferred() {
+            let exchange = self.exchange.borrow();
+            let is_needed = exchange.has_deferred() || exchange.routes.is_holding();
+            drop(exchange);
+            if self.helper.holds.get() == 0 && !is_needed {
                 signals.wanted.store(false, Relaxed);
                 break;
             }

@@ -2,6 +2,7 @@
 
 mod gate;
 mod helper;
+mod networks;
 mod poll;
 mod system;
 mod tasks;
@@ -10,5 +11,7 @@ mod wait;
 pub use gate::{Entered, Gate};
 pub(crate) use helper::Helper;
 pub use helper::HelperHold;
+pub(crate) use networks::Pace;
 pub(crate) use poll::Poller;
+pub(crate) use system::with_signals_blocked;
 pub(crate) use tasks::{Task, TaskId, Tasks};

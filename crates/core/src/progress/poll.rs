@@ -7,7 +7,7 @@ use crate::p2p::{ACTIVE, EAGER};
 use crate::routes::Carrier;
 
 /// The most events that one turn takes from a transport, so that a flood cannot hold a call.
-const EVENTS_PER_TURN: usize = 64;
+pub(super) const EVENTS_PER_TURN: usize = 64;
 
 /// Who polls.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -80,10 +80,11 @@ impl Engine {
             .shm
             .as_ref()
             .is_some_and(|shm| shm.has_failure());
-        let chores = shm_failed || !exchange.routes.others.is_empty() || exchange.has_chores();
+        let networks_due = exchange.routes.has_networks() && exchange.routes.pace.is_due(poller);
+        let chores = shm_failed || networks_due || exchange.has_chores();
         drop(exchange);
         if chores {
-            self.do_chores(shm_failed);
+            self.do_chores(shm_failed, networks_due);
         }
         if self.tasks.any() {
             self.run_tasks(poller != Poller::Helper);
@@ -91,19 +92,23 @@ impl Engine {
     }
 
     #[inline(never)]
-    fn do_chores(&self, shm_failed: bool) {
-        let others = self.exchange.borrow().routes.others.len() as u8;
-        let shm = shm_failed.then_some(Carrier::Shm);
-        for carrier in shm.into_iter().chain((0..others).map(Carrier::Other)) {
-            for _ in 0..EVENTS_PER_TURN {
-                let Some(event) = self.exchange.borrow_mut().routes.transport(carrier).poll()
-                else {
-                    break;
-                };
-                self.handle(carrier, event);
-            }
+    fn do_chores(&self, shm_failed: bool, networks_due: bool) {
+        if shm_failed {
+            let failure = self
+                .exchange
+                .borrow_mut()
+                .routes
+                .transport(Carrier::Shm)
+                .poll();
+            self.handle(Carrier::Shm, failure.expect("a failure is reported first"));
+        }
+        if networks_due {
+            self.poll_networks();
         }
         self.exchange.borrow_mut().flush_backlog();
+        if networks_due {
+            self.exchange.borrow_mut().routes.flush_networks();
+        }
         // Dropped outside the borrow: the last reference to a communicator may be among them.
         let retired = std::mem::take(&mut self.exchange.borrow_mut().requests.retired);
         drop(retired);

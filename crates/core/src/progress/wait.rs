@@ -108,6 +108,7 @@ impl<'a> Wait<'a> {
 
     #[cold]
     fn idle(&mut self) {
+        self.engine.exchange.borrow_mut().routes.pace.hasten();
         self.stage = match std::mem::replace(&mut self.stage, Stage::Spinning(0)) {
             // The helper shares its core with the program.
             Stage::Spinning(_) if self.poller == Poller::Helper => self.arm(FIRST_SLEEP),
