@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use super::groups::{Group, Timed};
+use super::groups::{Group, Link, Timed};
 use crate::workspace;
 
 /// One way of running one MPI.
@@ -15,6 +15,9 @@ struct Recipe {
     package: &'static str,
     version: &'static str,
     flags: &'static str,
+    /// Added for each kind of link. None if the recipe has no use for that one.
+    node_flags: Option<&'static str>,
+    tcp_flags: Option<&'static str>,
     /// Added when each rank has a core, and when it has not.
     roomy_flags: &'static str,
     crowded_flags: &'static str,
@@ -25,6 +28,8 @@ const OPEN_MPI: Recipe = Recipe {
     package: "openmpi",
     version: "5.0.11",
     flags: "--allow-run-as-root",
+    node_flags: Some(""),
+    tcp_flags: Some("--mca pml ob1 --mca btl tcp,self --mca btl_tcp_if_include lo"),
     roomy_flags: "--bind-to core",
     crowded_flags: "--oversubscribe --bind-to none --mca mpi_yield_when_idle 1",
 };
@@ -34,6 +39,10 @@ const MPICH: Recipe = Recipe {
     package: "mpich",
     version: "5.0.2",
     flags: "",
+    node_flags: Some(""),
+    tcp_flags: Some(
+        "-genv MPIR_CVAR_NOLOCAL 1 -genv MPIR_CVAR_CH4_NETMOD ofi -genv FI_PROVIDER tcp",
+    ),
     roomy_flags: "-bind-to core",
     crowded_flags: "",
 };
@@ -42,7 +51,9 @@ const INTEL: Recipe = Recipe {
     name: "Intel MPI",
     package: "impi_rt",
     version: "2021.17.0",
-    flags: "-genv I_MPI_FABRICS shm",
+    flags: "",
+    node_flags: Some("-genv I_MPI_FABRICS shm"),
+    tcp_flags: Some("-genv I_MPI_FABRICS ofi -genv FI_PROVIDER tcp"),
     roomy_flags: "",
     crowded_flags: "",
 };
@@ -53,14 +64,24 @@ const PEERS: &[Recipe] = &[
         name: "Open MPI + UCX",
         flags: "--allow-run-as-root --mca pml ucx --mca osc ucx \
                 --mca pml_ucx_tls any --mca pml_ucx_devices any",
+        tcp_flags: Some("-x UCX_TLS=tcp,self"),
         ..OPEN_MPI
     },
     MPICH,
+    Recipe {
+        name: "MPICH + UCX",
+        node_flags: None,
+        tcp_flags: Some(
+            "-genv MPIR_CVAR_NOLOCAL 1 -genv MPIR_CVAR_CH4_NETMOD ucx -genv UCX_TLS tcp,self",
+        ),
+        ..MPICH
+    },
     INTEL,
     Recipe {
         name: "MVAPICH",
         package: "mvapich",
         version: "4.1",
+        tcp_flags: None,
         ..MPICH
     },
 ];
@@ -71,6 +92,8 @@ const WEFT: Recipe = Recipe {
     package: "weft",
     version: "",
     flags: "",
+    node_flags: Some(""),
+    tcp_flags: Some("-x WEFT_TRANSPORTS=tcp"),
     roomy_flags: "",
     crowded_flags: "",
 };
@@ -125,6 +148,14 @@ impl Contender {
         self.recipe.name
     }
 
+    /// None if it does not take part in groups with this link.
+    pub fn flags_for(&self, link: Link) -> Option<&'static str> {
+        match link {
+            Link::Node => self.recipe.node_flags,
+            Link::Tcp => self.recipe.tcp_flags,
+        }
+    }
+
     fn is_intel(&self) -> bool {
         self.recipe.package == INTEL.package
     }
@@ -173,6 +204,11 @@ impl Contender {
         job.args(["--foreground", "--kill-after=5", &seconds.to_string()])
             .arg(self.prefix.join("bin/mpiexec"))
             .args(self.recipe.flags.split_whitespace())
+            .args(
+                self.flags_for(group.link)
+                    .unwrap_or_default()
+                    .split_whitespace(),
+            )
             .args(placement.split_whitespace())
             .args(["-n", &group.ranks.to_string()])
             .arg(self.program(group, built))

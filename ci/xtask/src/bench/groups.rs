@@ -8,8 +8,18 @@ pub struct Group {
     pub ranks: u32,
     /// Confines the job to this many CPUs, whatever the machine has.
     pub cpus: Option<u32>,
+    pub link: Link,
     pub timed: Timed,
     pub target: f64,
+}
+
+/// What carries the messages.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Link {
+    /// Whatever each MPI has for the ranks of one node.
+    Node,
+    /// TCP over loopback.
+    Tcp,
 }
 
 /// Who holds the stopwatch.
@@ -29,10 +39,11 @@ impl Group {
 
 #[rustfmt::skip]
 pub const GROUPS: &[Group] = &[
-    Group { name: "p2p", source: "p2p", ranks: 2, cpus: None, timed: Timed::Rows, target: 2.0 },
-    Group { name: "collective", source: "collective", ranks: 2, cpus: None, timed: Timed::Rows, target: 2.0 },
-    Group { name: "crowded", source: "crowded", ranks: 8, cpus: Some(2), timed: Timed::Rows, target: 2.5 },
-    Group { name: "rma", source: "rma", ranks: 2, cpus: None, timed: Timed::Rows, target: 2.0 },
-    Group { name: "datatype", source: "datatype", ranks: 2, cpus: None, timed: Timed::Rows, target: 3.0 },
-    Group { name: "launch", source: "launch", ranks: 8, cpus: Some(2), timed: Timed::WholeJob, target: 10.0 },
+    Group { name: "p2p", source: "p2p", ranks: 2, cpus: None, link: Link::Node, timed: Timed::Rows, target: 2.0 },
+    Group { name: "collective", source: "collective", ranks: 2, cpus: None, link: Link::Node, timed: Timed::Rows, target: 2.0 },
+    Group { name: "crowded", source: "crowded", ranks: 8, cpus: Some(2), link: Link::Node, timed: Timed::Rows, target: 2.5 },
+    Group { name: "rma", source: "rma", ranks: 2, cpus: None, link: Link::Node, timed: Timed::Rows, target: 2.0 },
+    Group { name: "datatype", source: "datatype", ranks: 2, cpus: None, link: Link::Node, timed: Timed::Rows, target: 3.0 },
+    Group { name: "tcp", source: "p2p", ranks: 2, cpus: None, link: Link::Tcp, timed: Timed::Rows, target: 1.5 },
+    Group { name: "launch", source: "launch", ranks: 8, cpus: Some(2), link: Link::Node, timed: Timed::WholeJob, target: 10.0 },
 ];

@@ -106,8 +106,10 @@ impl Bench<'_> {
             return Ok(());
         }
 
+        let takes_part = |peer: &&Contender| peer.flags_for(group.link).is_some();
+        let rivals: Vec<_> = self.peers.iter().filter(takes_part).collect();
         let mut running = Vec::new();
-        for peer in &self.peers {
+        for &peer in &rivals {
             let saved = self.saved_times(peer, group);
             let is_saved = |row: &&Row| saved.median(row).is_some();
             if !(self.options.reuse_peers && weft.rows().iter().all(is_saved)) {
@@ -115,7 +117,7 @@ impl Bench<'_> {
                 running.push((peer, Times::default()));
             }
         }
-        let some_reused = running.len() < self.peers.len();
+        let some_reused = running.len() < rivals.len();
 
         for round in 1..=self.options.rounds {
             eprintln!("{}: round {round} of {}", group.name, self.options.rounds);
@@ -131,7 +133,7 @@ impl Bench<'_> {
         }
 
         let mut peers = Vec::new();
-        for peer in &self.peers {
+        for peer in rivals {
             let fresh = running.iter().find(|run| run.0.name() == peer.name());
             let mut saved = self.saved_times(peer, group);
             if let Some((_, fresh)) = fresh {
