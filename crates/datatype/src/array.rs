@@ -1,5 +1,6 @@
-//! Subarrays and distributed arrays (MPI 5.0, 5.1.3 and 5.1.4), defined through simpler types.
+//! Subarrays and distributed arrays (MPI 5.0, 5.1.3 and 5.1.4).
 
+use crate::constructor::{Arrangement, Loops};
 use crate::error::ensure;
 use crate::measures::overflow;
 use crate::{Constructor, Datatype, Result};
@@ -51,10 +52,9 @@ impl Order {
 }
 
 impl Subarray {
-    pub(crate) fn definition(&self) -> Result<Datatype> {
+    pub(crate) fn check(&self) -> Result<()> {
         check_dimensions(self.sizes.len(), &[self.subsizes.len(), self.starts.len()])?;
-        let mut selection = Selection::new(&self.old);
-        for i in self.order.fastest_first(self.sizes.len()) {
+        for i in 0..self.sizes.len() {
             let (size, subsize, start) = (self.sizes[i], self.subsizes[i], self.starts[i]);
             ensure!(size >= 0, Arg, "array_of_sizes[{i}] = {size} is negative");
             ensure!(
@@ -68,10 +68,32 @@ impl Subarray {
                 Arg,
                 "array_of_starts[{i}] = {start} is not in 0 to {room}"
             );
-            let chosen = selection.slices(subsize)?;
-            selection.add_dimension(size, start, chosen)?;
         }
-        selection.finish()
+        self.extent().map(drop).ok_or_else(overflow)
+    }
+
+    /// That of the whole array, or `None` if it or a slice of it overflows.
+    pub(crate) fn extent(&self) -> Option<i64> {
+        let mut dimensions = self.order.fastest_first(self.sizes.len());
+        dimensions.try_fold(self.old.extent() as i64, |bytes, i| {
+            bytes.checked_mul(self.sizes[i])
+        })
+    }
+
+    /// The arguments must have been checked.
+    pub(crate) fn arrangement(&self) -> Arrangement<'_> {
+        let (mut offset, mut loops, mut stride) = (0i64, Loops::new(), self.old.extent() as i64);
+        for i in self.order.fastest_first(self.sizes.len()) {
+            // This can pass the extent only if nothing is selected.
+            offset = offset.wrapping_add(self.starts[i] * stride);
+            loops.push((self.subsizes[i], stride));
+            stride *= self.sizes[i];
+        }
+        Arrangement::Loops {
+            offset,
+            loops,
+            old: &self.old,
+        }
     }
 }
 

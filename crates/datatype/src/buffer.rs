@@ -1,14 +1,15 @@
 //! Elements of a type at an address, seen as the bytes that they pack to.
 
-use std::mem::MaybeUninit;
-use std::ops::Range;
+use std::marker::PhantomData;
+use std::mem::{ManuallyDrop, MaybeUninit};
+use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 use crate::datatype::Repr;
 use crate::error::{ensure, error};
-use crate::kernel::{Sides, transfer};
+use crate::kernel::{self, Sides};
 use crate::layout::{Decoder, Encoder, Node, Piece};
-use crate::{Datatype, Result, Runs};
+use crate::{Datatype, Error, Result, Runs};
 
 /// Bytes that pass through the stack at a time, when neither side of a copy is contiguous.
 pub(crate) const STAGING_BYTES: usize = 16 * 1024;
@@ -52,26 +53,38 @@ unsafe fn copy_run(from: *const u8, to: *mut u8, len: usize) {
     }
 }
 
+/// A [`Buffer`] whose type outlives it.
+pub struct Borrowed<'a> {
+    buffer: ManuallyDrop<Buffer>,
+    datatype: PhantomData<&'a Datatype>,
+}
+
+impl Deref for Borrowed<'_> {
+    type Target = Buffer;
+
+    #[inline]
+    fn deref(&self) -> &Buffer {
+        &self.buffer
+    }
+}
+
 impl Buffer {
     /// Fails if the type is not committed or the length overflows. `base` may be null (`MPI_BOTTOM`).
     #[inline(always)]
     pub fn new(base: *const u8, count: usize, datatype: &Datatype) -> Result<Self> {
         match Self::dense(base, count, datatype) {
-            Some(dense) => Ok(dense),
+            Some(buffer) => Ok(buffer),
             None => Self::with_layout(base, count, datatype),
         }
     }
 
-    /// [`new`](Self::new), if it succeeds and the type leaves no gap between elements.
     #[inline(always)]
-    pub fn dense(base: *const u8, count: usize, datatype: &Datatype) -> Option<Self> {
+    fn dense(base: *const u8, count: usize, datatype: &Datatype) -> Option<Self> {
         let (offset, size) = match &datatype.0 {
-            Repr::Basic(basic) => basic.dense_size().map(|size| (0, size)),
-            Repr::Derived(derived) if derived.is_dense() => {
-                Some((datatype.true_lb(), datatype.size()))
-            }
-            Repr::Derived(_) => None,
-        }?;
+            Repr::Basic(basic) => (0, basic.dense_size()?),
+            Repr::Derived(derived) if derived.is_dense() => (datatype.true_lb(), datatype.size()),
+            Repr::Derived(_) => return None,
+        };
         Some(Self::bytes(
             base.wrapping_offset(offset),
             packed_len(count, size)?,
@@ -80,36 +93,34 @@ impl Buffer {
 
     #[inline(never)]
     fn with_layout(base: *const u8, count: usize, datatype: &Datatype) -> Result<Self> {
-        ensure!(
-            datatype.is_committed(),
-            Type,
-            "the datatype is not committed; call MPI_Type_commit first"
-        );
-        let (size, extent) = (datatype.size(), datatype.extent());
-        if count == 0 || size == 0 {
-            return Ok(Self::bytes(base, 0));
-        }
-        let reach = packed_len(count - 1, extent.unsigned_abs())
-            .and_then(|reach| datatype.true_extent().checked_add_unsigned(reach));
-        let len = reach.and(packed_len(count, size)).ok_or_else(|| {
-            error!(
-                Count,
-                "count = {count} of a datatype of size {size} and extent {extent} overflows 63 bits"
-            )
-        })?;
-        let element = datatype.layout();
-        let piece = if count == 1 {
-            &element.piece
-        } else {
-            datatype.array_layout()
-        };
+        let (offset, len, piece) = datatype.message(count)?;
         Ok(Self::from_piece(
-            base.wrapping_offset(element.offset),
+            base.wrapping_offset(offset),
             len,
             piece.clone(),
         ))
     }
 
+    /// As [`Self::new`], without the cost of counting a reference to the layout.
+    #[inline(always)]
+    pub fn borrowed(base: *const u8, count: usize, datatype: &Datatype) -> Result<Borrowed<'_>> {
+        let buffer = match Self::dense(base, count, datatype) {
+            Some(buffer) => buffer,
+            None => {
+                let (offset, len, piece) = datatype.message(count)?;
+                // SAFETY: the copy is never dropped, and the type owns the original for longer.
+                Self::from_piece(base.wrapping_offset(offset), len, unsafe {
+                    std::ptr::read(piece)
+                })
+            }
+        };
+        Ok(Borrowed {
+            buffer: ManuallyDrop::new(buffer),
+            datatype: PhantomData,
+        })
+    }
+
+    #[inline]
     fn from_piece(start: *const u8, len: usize, piece: Piece) -> Self {
         let layout = match piece {
             Piece::Run(_) => None,
@@ -208,7 +219,7 @@ impl Buffer {
         unsafe {
             match &self.layout {
                 None => copy_run(self.start.wrapping_add(offset), out, len),
-                Some(node) => transfer::<true>(Piece::Node(node), self.sides(out), offset, len),
+                Some(node) => kernel::pack(node, self.sides(out), offset, len),
             }
         }
     }
@@ -225,9 +236,7 @@ impl Buffer {
         unsafe {
             match &self.layout {
                 None => copy_run(from, self.start.wrapping_add(offset), len),
-                Some(node) => {
-                    transfer::<false>(Piece::Node(node), self.sides(from.cast_mut()), offset, len)
-                }
+                Some(node) => kernel::unpack(node, self.sides(from.cast_mut()), offset, len),
             }
         }
     }
@@ -285,6 +294,39 @@ impl Buffer {
             decoder.finish(len)?,
         ))
     }
+}
+
+impl Datatype {
+    /// The offset of the first byte of `count` elements, their packed length and their layout.
+    #[inline(always)]
+    fn message(&self, count: usize) -> Result<(isize, usize, &Piece)> {
+        ensure!(
+            self.is_committed(),
+            Type,
+            "the datatype is not committed; call MPI_Type_commit first"
+        );
+        let (size, extent, element) = (self.size(), self.extent(), self.layout());
+        if count == 1 {
+            return Ok((element.offset, size, &element.piece));
+        }
+        if count == 0 || size == 0 {
+            return Ok((0, 0, &Piece::Run(0)));
+        }
+        let reach = packed_len(count - 1, extent.unsigned_abs());
+        let reach = reach.and_then(|reach| self.true_extent().checked_add_unsigned(reach));
+        match reach.and(packed_len(count, size)) {
+            Some(len) => Ok((element.offset, len, self.array_layout())),
+            None => Err(too_long(count, size, extent)),
+        }
+    }
+}
+
+#[cold]
+fn too_long(count: usize, size: usize, extent: isize) -> Error {
+    error!(
+        Count,
+        "count = {count} of a datatype of size {size} and extent {extent} overflows 63 bits"
+    )
 }
 
 #[inline]

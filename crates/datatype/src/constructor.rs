@@ -1,5 +1,7 @@
 //! The type constructors (MPI 5.0, 5.1), and the four arrangements that they come down to.
 
+use smallvec::SmallVec;
+
 use crate::error::{ensure, error};
 use crate::measures::overflow;
 use crate::{Basic, Darray, Datatype, Result, Subarray};
@@ -31,12 +33,15 @@ pub enum Constructor {
 pub(crate) enum Arrangement<'a> {
     /// The data of another type.
     Same(&'a Datatype),
-    /// Equal blocks, `stride` bytes apart.
-    Strided { count: i64, block: i64, stride: i64, old: &'a Datatype },
+    /// Nested loops, innermost first, that start at `offset`.
+    Loops { offset: i64, loops: Loops, old: &'a Datatype },
     /// Blocks at multiples of `unit` bytes.
     Listed { blocks: Blocks<'a>, displacements: &'a [i64], unit: i64, old: &'a Datatype },
     Fields { blocks: &'a [i64], displacements: &'a [i64], types: &'a [Datatype] },
 }
+
+/// The count of each loop, and its stride in bytes.
+pub(crate) type Loops = SmallVec<[(i64, i64); 4]>;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Blocks<'a> {
@@ -45,8 +50,8 @@ pub(crate) enum Blocks<'a> {
 }
 
 impl Constructor {
-    /// Checks the arguments. Arrays and Fortran kinds are defined through another type, which is
-    /// returned.
+    /// Checks the arguments. Distributed arrays and Fortran kinds are defined through another type,
+    /// which is returned.
     pub(crate) fn check(&self) -> Result<Option<Datatype>> {
         match self {
             Self::Dup(_) | Self::Resized { .. } => {}
@@ -76,7 +81,7 @@ impl Constructor {
                 check_blocks(blocks, displacements.len())?;
                 check_blocks(blocks, types.len())?;
             }
-            Self::Subarray(subarray) => return subarray.definition().map(Some),
+            Self::Subarray(subarray) => subarray.check()?,
             Self::Darray(darray) => return darray.definition().map(Some),
             Self::F90Integer { range } => return Ok(Some(integer_kind(*range)?.into())),
             Self::F90Real { precision, range } => {
@@ -92,17 +97,22 @@ impl Constructor {
     /// `definition` is what [`Self::check`] returned.
     #[rustfmt::skip]
     pub(crate) fn arrangement<'a>(&'a self, definition: &'a Option<Datatype>) -> Result<Arrangement<'a>> {
-        use Arrangement::{Fields, Listed, Same, Strided};
+        use Arrangement::{Fields, Listed, Same};
         use Blocks::{Equal, Varied};
         let listed = |blocks, displacements, unit, old| Listed { blocks, displacements, unit, old };
+        let strided = |count, block, stride, old: &'a Datatype| {
+            let loops = Loops::from_slice(&[(block, old.extent() as i64), (count, stride)]);
+            Arrangement::Loops { offset: 0, loops, old }
+        };
         Ok(match self {
             Self::Dup(old) | Self::Resized { old, .. } => Same(old),
-            &Self::Contiguous { count, ref old } => Strided { count: 1, block: count, stride: 0, old },
-            &Self::Vector { count, block, stride, ref old } => {
+            Self::Contiguous { count, old } => strided(1, *count, 0, old),
+            Self::Vector { count, block, stride, old } => {
                 let stride = stride.checked_mul(old.extent() as i64).ok_or_else(overflow)?;
-                Strided { count, block, stride, old }
+                strided(*count, *block, stride, old)
             }
-            &Self::Hvector { count, block, stride, ref old } => Strided { count, block, stride, old },
+            Self::Hvector { count, block, stride, old } => strided(*count, *block, *stride, old),
+            Self::Subarray(subarray) => subarray.arrangement(),
             Self::Indexed { blocks, displacements, old } => {
                 listed(Varied(blocks), displacements, old.extent() as i64, old)
             }
@@ -118,6 +128,15 @@ impl Constructor {
             Self::Struct { blocks, displacements, types } => Fields { blocks, displacements, types },
             _ => Same(definition.as_ref().expect("the other constructors have a definition")),
         })
+    }
+
+    /// The lower bound and extent that the constructor sets, whatever the data.
+    pub(crate) fn explicit_bounds(&self) -> Option<(i64, i64)> {
+        match self {
+            Self::Resized { lb, extent, .. } => Some((*lb, *extent)),
+            Self::Subarray(subarray) => Some((0, subarray.extent()?)),
+            _ => None,
+        }
     }
 
     /// The types among the arguments.

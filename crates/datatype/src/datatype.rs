@@ -79,7 +79,7 @@ impl Datatype {
             "datatypes may be nested at most {MAX_NESTING} deep"
         );
         let mut measures = Measures::of(&constructor.arrangement(&definition)?);
-        if let Constructor::Resized { lb, extent, .. } = constructor {
+        if let Some((lb, extent)) = constructor.explicit_bounds() {
             measures = measures.and_then(|measures| measures.resized(lb, extent));
         }
         let committed = match &constructor {
@@ -113,6 +113,7 @@ impl Datatype {
         }
     }
 
+    #[inline]
     pub fn is_committed(&self) -> bool {
         self.derived()
             .is_none_or(|derived| derived.state.load(Relaxed) != UNCOMMITTED)
@@ -135,10 +136,12 @@ impl Datatype {
         self.measures().extent as isize
     }
 
+    #[inline]
     pub fn true_lb(&self) -> isize {
         self.measures().true_bounds().0 as isize
     }
 
+    #[inline]
     pub fn true_extent(&self) -> isize {
         let (first, end) = self.measures().true_bounds();
         (end - first) as isize
@@ -191,6 +194,7 @@ impl Datatype {
         self.derived().map_or(0, |derived| derived.nesting.into())
     }
 
+    #[inline]
     pub(crate) fn derived(&self) -> Option<&Derived> {
         match &self.0 {
             Repr::Basic(_) => None,
@@ -207,21 +211,27 @@ impl Datatype {
     }
 
     /// The normal form of one element.
+    #[inline]
     pub(crate) fn layout(&self) -> &Placed {
         static BASIC: [OnceLock<Placed>; Basic::ALL.len()] = [const { OnceLock::new() }; _];
+        let cell = match &self.0 {
+            Repr::Basic(basic) => &BASIC[*basic as usize],
+            Repr::Derived(derived) => &derived.layout,
+        };
+        cell.get_or_init(|| self.compile())
+    }
+
+    fn compile(&self) -> Placed {
         match &self.0 {
-            Repr::Basic(basic) => BASIC[*basic as usize].get_or_init(|| layout::of_basic(*basic)),
-            Repr::Derived(derived) if self.size() == 0 => {
-                derived.layout.get_or_init(|| Placed::EMPTY)
-            }
-            Repr::Derived(derived) => derived
-                .layout
-                .get_or_init(|| layout::compile(&derived.arrangement())),
+            _ if self.size() == 0 => Placed::EMPTY,
+            Repr::Basic(basic) => layout::of_basic(*basic),
+            Repr::Derived(derived) => layout::compile(&derived.arrangement()),
         }
     }
 
     /// The normal form of as many elements as an address space holds. A buffer uses its start, so
     /// a count runs as fast as the same repetition inside a type. The size must not be zero.
+    #[inline]
     pub(crate) fn array_layout(&self) -> &Piece {
         static BASIC: [OnceLock<Piece>; Basic::ALL.len()] = [const { OnceLock::new() }; _];
         let cell = match &self.0 {

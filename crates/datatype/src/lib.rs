@@ -21,7 +21,7 @@ mod wide_float;
 
 pub use array::{Darray, Distribution, Order, Subarray};
 pub use basic::Basic;
-pub use buffer::Buffer;
+pub use buffer::{Borrowed, Buffer};
 pub use constructor::Constructor;
 pub use datatype::{Datatype, MAX_NESTING};
 pub use error::{Error, ErrorKind, Result};

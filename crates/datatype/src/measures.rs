@@ -2,6 +2,7 @@
 
 use crate::constructor::{Arrangement, Blocks};
 use crate::error::error;
+use crate::simd::extremes;
 use crate::{Basic, Error};
 
 #[cold]
@@ -46,6 +47,7 @@ impl Measures {
         alignment: 1,
     };
 
+    #[inline]
     pub fn of_basic(basic: Basic) -> &'static Self {
         static TABLE: [Measures; Basic::ALL.len()] = {
             let mut table = [Measures::EMPTY; Basic::ALL.len()];
@@ -93,14 +95,18 @@ impl Measures {
         let mut sum = Self::EMPTY;
         match *arrangement {
             Arrangement::Same(old) => return Some(*old.measures()),
-            Arrangement::Strided { count: 0, .. } => {}
-            Arrangement::Strided {
-                count,
-                block,
-                stride,
+            Arrangement::Loops { ref loops, .. } if loops.iter().any(|&(count, _)| count == 0) => {}
+            Arrangement::Loops {
+                offset,
+                ref loops,
                 old,
             } => {
-                sum.add_blocks(old.measures(), count, block, spread((0, 0), count, stride)?)?;
+                let (mut copies, mut origins) = (1i64, (offset, offset));
+                for &(count, stride) in loops {
+                    (copies, origins) =
+                        (copies.checked_mul(count)?, spread(origins, count, stride)?);
+                }
+                sum.add_blocks(old.measures(), copies, 1, origins)?;
             }
             Arrangement::Listed {
                 displacements: [], ..
@@ -111,8 +117,7 @@ impl Measures {
                 unit,
                 old,
             } => {
-                let widen = |(low, high): Interval, &d: &i64| (low.min(d), high.max(d));
-                let (low, high) = displacements.iter().fold((i64::MAX, i64::MIN), widen);
+                let (low, high) = extremes(displacements);
                 let (a, b) = (low.checked_mul(unit)?, high.checked_mul(unit)?);
                 sum.add_blocks(
                     old.measures(),
@@ -163,6 +168,7 @@ impl Measures {
     }
 
     /// The first byte of data and the one after the last.
+    #[inline]
     pub fn true_bounds(&self) -> Interval {
         self.data.unwrap_or((0, 0))
     }

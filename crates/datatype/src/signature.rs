@@ -71,7 +71,7 @@ impl Datatype {
         };
         match derived.arrangement() {
             Arrangement::Same(old)
-            | Arrangement::Strided { old, .. }
+            | Arrangement::Loops { old, .. }
             | Arrangement::Listed { old, .. } => visit(old, self.size() / old.size()),
             Arrangement::Fields { blocks, types, .. } => types
                 .iter()

@@ -51,47 +51,60 @@ fn supported() -> SimdLevel {
     SimdLevel::Portable
 }
 
-/// Work that the compiler vectorizes: [`run_vectorized`] builds it once for each level.
-pub(crate) trait Vectorize {
-    /// Implementations are `#[inline(always)]`, to take on the caller's instruction set.
-    ///
-    /// # Safety
-    /// As the implementing type says. The processor supports `level`.
-    unsafe fn run(self, level: SimdLevel);
-}
-
-/// # Safety
-/// As for [`Vectorize::run`].
+/// Runs `work`, compiled for the level in use. The closure must be `#[inline(always)]`, to take on
+/// the instruction set of the function that calls it.
 #[inline(always)]
-pub(crate) unsafe fn run_vectorized<W: Vectorize>(work: W) {
+pub(crate) fn vectorized<T>(work: impl FnOnce() -> T) -> T {
     #[cfg(target_arch = "x86_64")]
     #[target_feature(enable = "avx512bw,avx512dq,avx512vl,avx512vbmi2,bmi2,popcnt")]
-    unsafe fn avx512<W: Vectorize>(work: W) {
-        // SAFETY: passed on from the caller.
-        unsafe { work.run(SimdLevel::Avx512) }
+    fn avx512<T>(work: impl FnOnce() -> T) -> T {
+        work()
     }
 
     #[cfg(target_arch = "x86_64")]
     #[target_feature(enable = "avx2,bmi2,popcnt")]
-    unsafe fn avx2<W: Vectorize>(work: W) {
-        // SAFETY: passed on from the caller.
-        unsafe { work.run(SimdLevel::Avx2) }
+    fn avx2<T>(work: impl FnOnce() -> T) -> T {
+        work()
     }
 
     #[inline(never)]
-    unsafe fn portable<W: Vectorize>(work: W) {
-        // SAFETY: passed on from the caller.
-        unsafe { work.run(SimdLevel::Portable) }
+    fn portable<T>(work: impl FnOnce() -> T) -> T {
+        work()
     }
 
-    // SAFETY: `simd_level` is never above what the processor supports.
-    unsafe {
-        match simd_level() {
-            #[cfg(target_arch = "x86_64")]
-            SimdLevel::Avx512 => avx512(work),
-            #[cfg(target_arch = "x86_64")]
-            SimdLevel::Avx2 => avx2(work),
-            _ => portable(work),
-        }
+    match simd_level() {
+        // SAFETY: `simd_level` is never above what the processor supports.
+        #[cfg(target_arch = "x86_64")]
+        SimdLevel::Avx512 => unsafe { avx512(work) },
+        // SAFETY: as above.
+        #[cfg(target_arch = "x86_64")]
+        SimdLevel::Avx2 => unsafe { avx2(work) },
+        _ => portable(work),
     }
+}
+
+/// Starts to fetch the cache line at `address`, which need not be valid.
+#[inline(always)]
+pub(crate) fn prefetch(address: *const u8) {
+    // SAFETY: a prefetch neither faults nor changes memory.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}
+
+/// The least and the greatest of `values`, of which there is at least one.
+pub(crate) fn extremes<T: Copy + Ord>(values: &[T]) -> (T, T) {
+    vectorized(
+        #[inline(always)]
+        || {
+            let (mut low, mut high) = (values[0], values[0]);
+            for &value in values {
+                (low, high) = (low.min(value), high.max(value));
+            }
+            (low, high)
+        },
+    )
 }

@@ -58,7 +58,7 @@ pub fn pack(
     position: IntPlace,
     _: &Rc<Comm>,
 ) -> Result<()> {
-    let data = inbuf.buffer(count, datatype)?;
+    let data = inbuf.borrowed_buffer(count, datatype)?;
     let packed = Cursor::new(outbuf, size, position)?.take(data.len())?;
     // SAFETY: the program vouches for both buffers, and the packed bytes fit.
     unsafe { data.pack(0, packed, data.len()) };
@@ -77,7 +77,7 @@ pub fn unpack(
     datatype: &Datatype,
     _: &Rc<Comm>,
 ) -> Result<()> {
-    let data = outbuf.buffer(count, datatype)?;
+    let data = outbuf.borrowed_buffer(count, datatype)?;
     let packed = Cursor::new(inbuf, size, position)?.take(data.len())?;
     // SAFETY: as in `pack`.
     unsafe { data.unpack(0, packed, data.len()) };

@@ -5,12 +5,13 @@
 //! range that it was given, and none can fault on one.
 
 mod moves;
+
 mod transpose;
 #[cfg(target_arch = "x86_64")]
 pub(crate) mod windows;
 
 use crate::Runs;
-use crate::layout::{Node, Piece, Shape};
+use crate::layout::{Node, Piece, Shape, start_of};
 use moves::{Axis, Grid, Indexed, RunList};
 
 /// An item of at most this many runs is moved a run at a time, for many items in one loop.
@@ -45,18 +46,28 @@ impl Sides {
     }
 }
 
+/// # Safety
+/// As for [`transfer`].
+pub(crate) unsafe fn pack(node: &Node, at: Sides, offset: usize, len: usize) {
+    // SAFETY: passed on from the caller.
+    unsafe { transfer::<true>(Piece::Node(node), at, offset, len) }
+}
+
+/// # Safety
+/// As for [`transfer`].
+pub(crate) unsafe fn unpack(node: &Node, at: Sides, offset: usize, len: usize) {
+    // SAFETY: passed on from the caller.
+    unsafe { transfer::<false>(Piece::Node(node), at, offset, len) }
+}
+
 /// Moves the packed bytes `offset..offset + len` of `piece`, whose first byte is at `at.memory`,
 /// to or from `at.packed`.
 ///
 /// # Safety
 /// The range lies within the piece. Its bytes in memory and `len` bytes at `at.packed` are
 /// readable, writable on the side that is written, and disjoint.
-pub(crate) unsafe fn transfer<const PACK: bool>(
-    piece: Piece<&Node>,
-    at: Sides,
-    offset: usize,
-    len: usize,
-) {
+#[inline(always)]
+unsafe fn transfer<const PACK: bool>(piece: Piece<&Node>, at: Sides, offset: usize, len: usize) {
     let node = match piece {
         _ if len == 0 => return,
         Piece::Node(node) => node,
@@ -67,7 +78,7 @@ pub(crate) unsafe fn transfer<const PACK: bool>(
         }
     };
     #[cfg(target_arch = "x86_64")]
-    if let Some(windows) = node.windows() {
+    if let Some(windows) = node.windows(len) {
         // SAFETY: passed on from the caller; a node has windows only at the AVX-512 level.
         return unsafe { windows.transfer::<PACK>(at, offset, len) };
     }
@@ -85,41 +96,57 @@ pub(crate) unsafe fn transfer<const PACK: bool>(
 ///
 /// # Safety
 /// As for [`transfer`], and `len` is not 0.
+#[inline(never)]
 unsafe fn cut_children<const PACK: bool>(node: &Node, mut at: Sides, offset: usize, len: usize) {
-    let end = offset + len;
-    let mut first = node.find(offset);
-    let head = node.child(first);
-    let mut position = offset;
+    let (end, packed_end) = (offset + len, at.packed.wrapping_add(len));
+    let (mut first, skipped) = node.find(offset);
     // SAFETY: the three parts make up the caller's range.
     unsafe {
-        if offset > head.start {
-            let part = len.min(head.start + head.piece.size() - offset);
-            transfer::<PACK>(
-                head.piece,
-                at.advance(head.offset, 0),
-                offset - head.start,
-                part,
-            );
-            (at, first, position) = (at.advance(0, part), first + 1, offset + part);
+        if skipped > 0 {
+            let moved = part_of_child::<PACK>(node, first, at, skipped, len);
+            if moved == len {
+                return;
+            }
+            (at.packed, first) = (at.packed.add(moved), first + 1);
         }
-        if position == end {
-            return;
-        }
-        if end == node.size {
-            return whole_children::<PACK>(node, at, first, node.children() - first);
-        }
-        let last = node.find(end);
+        let (last, rest) = if end < node.size {
+            node.find(end)
+        } else {
+            (node.children(), 0)
+        };
         whole_children::<PACK>(node, at, first, last - first);
-        let tail = node.child(last);
-        if end > tail.start {
-            transfer::<PACK>(
-                tail.piece,
-                at.advance(tail.offset, tail.start - position),
+        if rest > 0 {
+            part_of_child::<PACK>(
+                node,
+                last,
+                Sides {
+                    packed: packed_end.sub(rest),
+                    ..at
+                },
                 0,
-                end - tail.start,
+                rest,
             );
         }
     }
+}
+
+/// Moves at most `len` bytes of a child, from its byte `offset` on, and returns how many.
+///
+/// # Safety
+/// As for [`transfer`], with those bytes as the range and `at.memory` at the start of `node`.
+#[inline(never)]
+unsafe fn part_of_child<const PACK: bool>(
+    node: &Node,
+    index: usize,
+    at: Sides,
+    offset: usize,
+    len: usize,
+) -> usize {
+    let (place, piece) = node.child(index);
+    let len = len.min(piece.size() - offset);
+    // SAFETY: passed on from the caller.
+    unsafe { transfer::<PACK>(piece, at.advance(place, 0), offset, len) };
+    len
 }
 
 /// Moves `count` children from `first` on. `at` has the start of the node in memory, and the start
@@ -127,6 +154,7 @@ unsafe fn cut_children<const PACK: bool>(node: &Node, mut at: Sides, offset: usi
 ///
 /// # Safety
 /// As for [`transfer`], with those children as the range.
+#[inline(always)]
 unsafe fn whole_children<const PACK: bool>(node: &Node, at: Sides, first: usize, count: usize) {
     let chosen = first..first + count;
     // SAFETY: each arm covers exactly the chosen children.
@@ -141,11 +169,14 @@ unsafe fn whole_children<const PACK: bool>(node: &Node, at: Sides, first: usize,
                     *stride,
                 );
             }
-            Shape::Scatter { offsets, item } => {
-                scattered::<PACK>(item.borrow(), at, &offsets[chosen])
-            }
+            Shape::Scatter { offsets, item } => scattered::<PACK>(
+                item.borrow(),
+                at,
+                &offsets[chosen],
+                node.span.len() > moves::CACHED_BYTES,
+            ),
             Shape::Runs { offsets, ends } => {
-                let start = node.child(first).start as u32;
+                let start = start_of(ends, first);
                 RunList::<PACK> {
                     at,
                     start,
@@ -166,49 +197,65 @@ unsafe fn whole_children<const PACK: bool>(node: &Node, at: Sides, first: usize,
 
 /// # Safety
 /// As for [`transfer`], with `count` whole items, `stride` apart, as the range.
+#[inline(always)]
 unsafe fn repeated<const PACK: bool>(item: Piece<&Node>, at: Sides, count: usize, stride: isize) {
-    let size = item.size();
-    let items = |count| Axis::new::<PACK>(count, stride, size);
+    let items = Axis::new::<PACK>(count, stride, item.size());
     // SAFETY: each arm covers exactly the items.
     unsafe {
-        let Piece::Node(node) = item else {
-            return Grid::new::<PACK>(at, size, items(count), Axis::ONCE).copy();
-        };
-        match node.shape {
-            Shape::Repeat {
-                count: blocks,
-                stride: step,
-                item: Piece::Run(width),
-            } => {
-                let grid = Grid::new::<PACK>(
-                    at,
-                    width,
-                    Axis::new::<PACK>(blocks, step, width),
-                    items(count),
-                );
+        match item {
+            Piece::Run(width) => Grid::new::<PACK>(at, width, items, Axis::ONCE).copy(),
+            Piece::Node(&Node {
+                shape:
+                    Shape::Repeat {
+                        count,
+                        stride: step,
+                        item: Piece::Run(width),
+                    },
+                ..
+            }) => {
+                let grid =
+                    Grid::new::<PACK>(at, width, Axis::new::<PACK>(count, step, width), items);
                 if stride.unsigned_abs() < step.unsigned_abs() {
-                    transpose::copy(grid)
+                    transpose::copy(&grid)
                 } else {
                     grid.copy()
                 }
             }
-            _ if is_interchanged(node, count) => {
-                for first in (0..count).step_by(INTERCHANGED_ITEMS) {
-                    let items = items(INTERCHANGED_ITEMS.min(count - first));
-                    let at = at.advance(stride * first as isize, size * first);
-                    for_each_run(node, at, |at, width| {
-                        Grid::new::<PACK>(at, width, items, Axis::ONCE).copy()
-                    });
-                }
-            }
-            _ => one_by_one::<PACK>(at, (0..count).map(|i| (stride * i as isize, item))),
+            Piece::Node(node) => repeated_nodes::<PACK>(node, at, count, stride),
+        }
+    }
+}
+
+/// # Safety
+/// As for [`repeated`].
+#[inline(never)]
+unsafe fn repeated_nodes<const PACK: bool>(item: &Node, at: Sides, count: usize, stride: isize) {
+    // SAFETY: each branch covers exactly the items.
+    unsafe {
+        if !is_interchanged(item, count) {
+            return one_by_one::<PACK>(
+                at,
+                (0..count).map(|i| (stride * i as isize, Piece::Node(item))),
+            );
+        }
+        for first in (0..count).step_by(INTERCHANGED_ITEMS) {
+            let items = Axis::new::<PACK>(INTERCHANGED_ITEMS.min(count - first), stride, item.size);
+            let at = at.advance(stride * first as isize, item.size * first);
+            for_each_run(item, at, |at, width| {
+                Grid::new::<PACK>(at, width, items, Axis::ONCE).copy()
+            });
         }
     }
 }
 
 /// # Safety
 /// As for [`transfer`], with whole items at `offsets` as the range.
-unsafe fn scattered<const PACK: bool>(item: Piece<&Node>, at: Sides, offsets: &[i32]) {
+unsafe fn scattered<const PACK: bool>(
+    item: Piece<&Node>,
+    at: Sides,
+    offsets: &[i32],
+    is_cold: bool,
+) {
     let step = item.size();
     // SAFETY: each branch covers exactly the items.
     unsafe {
@@ -218,11 +265,12 @@ unsafe fn scattered<const PACK: bool>(item: Piece<&Node>, at: Sides, offsets: &[
                 width: step,
                 step,
                 offsets,
+                is_cold,
             }
             .copy();
         };
         #[cfg(target_arch = "x86_64")]
-        if let Some(windows) = node.windows() {
+        if let Some(windows) = node.windows(step * offsets.len()) {
             return windows.transfer_each::<PACK>(at, step, offsets);
         }
         if !is_interchanged(node, offsets.len()) {
@@ -236,6 +284,7 @@ unsafe fn scattered<const PACK: bool>(item: Piece<&Node>, at: Sides, offsets: &[
                     width,
                     step,
                     offsets,
+                    is_cold,
                 }
                 .copy()
             });
@@ -257,6 +306,7 @@ fn for_each_run(node: &Node, at: Sides, mut visit: impl FnMut(Sides, usize)) {
 
 /// # Safety
 /// As for [`transfer`], with each whole piece at its offset as the range.
+#[inline(never)]
 unsafe fn one_by_one<'a, const PACK: bool>(
     mut at: Sides,
     places: impl Iterator<Item = (isize, Piece<&'a Node>)>,

@@ -1,23 +1,49 @@
 //! Loops that copy blocks, with the block width resolved to fixed-size moves outside the loop.
 
+use std::hint::black_box;
 use std::mem::MaybeUninit;
+use std::sync::atomic::{Ordering, compiler_fence};
 
 use super::Sides;
-use crate::SimdLevel;
-use crate::simd::{Vectorize, run_vectorized};
+
+use crate::simd::{prefetch, vectorized};
 
 /// Above this many bytes, a run is left to the C library's `memcpy`.
-pub(super) const LONG_RUN: usize = 2048;
+pub(super) const LONG_RUN: usize = 16 << 10;
+
+/// Loops that reach further than this are taken to miss the core's own caches, and prefetch.
+pub(super) const CACHED_BYTES: usize = 1 << 20;
+/// Scattered stores gain from that much sooner, because they leave the core in order.
+const CACHED_STORE_BYTES: usize = 64 << 10;
+/// How many cache lines ahead a loop prefetches.
+const LOOKAHEAD: usize = 32;
 
 /// A way to copy blocks of some range of widths.
 trait Mover {
+    /// How many blocks one turn of a loop should copy.
+    const UNROLL: usize = 1;
+
     /// # Safety
     /// `width` is in the range, and both blocks are valid and disjoint.
     unsafe fn copy(to: *mut u8, from: *const u8, width: usize);
+
+    /// Also prefetches the block that lies `ahead` on each side.
+    ///
+    /// # Safety
+    /// As for [`Self::copy`].
+    #[inline(always)]
+    unsafe fn copy_cold(to: *mut u8, from: *const u8, width: usize, ahead: (isize, isize)) {
+        prefetch(to.wrapping_offset(ahead.0));
+        prefetch(from.wrapping_offset(ahead.1));
+        // SAFETY: passed on from the caller.
+        unsafe { Self::copy(to, from, width) }
+    }
 }
 
 /// Blocks of exactly `N` bytes.
 struct Exact<const N: usize>;
+/// Blocks of exactly `A + B` bytes, such as three floats or doubles.
+struct Split<const A: usize, const B: usize>;
 /// Blocks of `N` to `2 * N` bytes, as two moves that may overlap.
 struct Twice<const N: usize>;
 /// Blocks of 128 bytes or more.
@@ -25,6 +51,8 @@ struct Lines;
 struct Library;
 
 impl<const N: usize> Mover for Exact<N> {
+    const UNROLL: usize = 4;
+
     #[inline(always)]
     unsafe fn copy(to: *mut u8, from: *const u8, _: usize) {
         // SAFETY: the blocks have `N` bytes, and byte arrays need no alignment.
@@ -35,7 +63,22 @@ impl<const N: usize> Mover for Exact<N> {
     }
 }
 
+impl<const A: usize, const B: usize> Mover for Split<A, B> {
+    const UNROLL: usize = 2;
+
+    #[inline(always)]
+    unsafe fn copy(to: *mut u8, from: *const u8, _: usize) {
+        // SAFETY: the two moves make up the blocks.
+        unsafe {
+            Exact::<A>::copy(to, from, A);
+            Exact::<B>::copy(to.add(A), from.add(A), B);
+        }
+    }
+}
+
 impl<const N: usize> Mover for Twice<N> {
+    const UNROLL: usize = 2;
+
     #[inline(always)]
     unsafe fn copy(to: *mut u8, from: *const u8, width: usize) {
         // SAFETY: the first and the last `N` bytes lie inside the blocks.
@@ -46,22 +89,38 @@ impl<const N: usize> Mover for Twice<N> {
     }
 }
 
+impl Lines {
+    /// Calls `copy` with the offsets of 64-byte moves that cover a block, most of them aligned at
+    /// `to`: a store that straddles two cache lines costs as much as two.
+    #[inline(always)]
+    fn for_each(to: *mut u8, width: usize, copy: impl Fn(usize)) {
+        copy(0);
+        let mut done = 64 - to.addr() % 64;
+        while done + 64 < width {
+            copy(done);
+            done += 64;
+            // Keeps the compiler from turning the loop back into a call of `memcpy`.
+            compiler_fence(Ordering::SeqCst);
+        }
+        copy(width - 64);
+    }
+}
+
 impl Mover for Lines {
     #[inline(always)]
     unsafe fn copy(to: *mut u8, from: *const u8, width: usize) {
         // SAFETY: every move lies inside the blocks.
-        unsafe {
-            Exact::<64>::copy(to, from, 64);
-            // A store that straddles two cache lines costs as much as two.
-            let mut done = 64 - to.addr() % 64;
-            while done + 64 < width {
-                Exact::<64>::copy(to.add(done), from.add(done), 64);
-                done += 64;
-                // Keeps the compiler from turning the loop back into a call of `memcpy`.
-                std::sync::atomic::compiler_fence(std::sync::atomic::Ordering::SeqCst);
-            }
-            Exact::<64>::copy(to.add(width - 64), from.add(width - 64), 64);
-        }
+        Self::for_each(to, width, |at| unsafe {
+            Exact::<64>::copy(to.add(at), from.add(at), 64)
+        });
+    }
+
+    #[inline(always)]
+    unsafe fn copy_cold(to: *mut u8, from: *const u8, width: usize, ahead: (isize, isize)) {
+        // SAFETY: as above.
+        Self::for_each(to, width, |at| unsafe {
+            Exact::<64>::copy_cold(to.add(at), from.add(at), 64, ahead)
+        });
     }
 }
 
@@ -83,8 +142,10 @@ macro_rules! copy_by_width {
             4 => $work.copy_with::<Exact<4>>(),
             5..8 => $work.copy_with::<Twice<4>>(),
             8 => $work.copy_with::<Exact<8>>(),
+            12 => $work.copy_with::<Split<8, 4>>(),
             9..16 => $work.copy_with::<Twice<8>>(),
             16 => $work.copy_with::<Exact<16>>(),
+            24 => $work.copy_with::<Split<16, 8>>(),
             17..32 => $work.copy_with::<Twice<16>>(),
             32 => $work.copy_with::<Exact<32>>(),
             33..64 => $work.copy_with::<Twice<32>>(),
@@ -151,40 +212,71 @@ impl Grid {
     #[inline]
     pub unsafe fn copy(&self) {
         // SAFETY: passed on from the caller.
-        unsafe { run_vectorized(self) }
+        vectorized(
+            #[inline(always)]
+            move || unsafe { copy_by_width!(self) },
+        )
     }
 
     #[inline(always)]
-    unsafe fn copy_with<M: Mover>(self) {
+    unsafe fn copy_with<M: Mover>(&self) {
         let Self {
             width,
             inner,
             outer,
             ..
-        } = self;
-        for i in 0..outer.count as isize {
-            let mut to = self.to.wrapping_offset(i * outer.to);
-            let mut from = self.from.wrapping_offset(i * outer.from);
-            let mut next = || {
-                // SAFETY: called once for each block of the row.
-                unsafe { M::copy(to, from, width) };
-                (to, from) = (
-                    to.wrapping_offset(inner.to),
-                    from.wrapping_offset(inner.from),
-                );
-            };
-            for _ in 0..inner.count {
-                next();
+        } = *self;
+        let rows = (0..outer.count as isize).map(|i| {
+            (
+                self.to.wrapping_offset(i * outer.to),
+                self.from.wrapping_offset(i * outer.from),
+            )
+        });
+        let advance = |(to, from): (*mut u8, *const u8), by: (isize, isize)| {
+            (to.wrapping_offset(by.0), from.wrapping_offset(by.1))
+        };
+        let blocks = |count: usize| (count as isize * inner.to, count as isize * inner.from);
+        if inner.count > 4 * M::UNROLL && self.is_cold() {
+            let ahead = blocks((64 * LOOKAHEAD).div_ceil(width.max(64)));
+            for mut next in rows {
+                for _ in 0..inner.count {
+                    // SAFETY: this is one of the blocks.
+                    unsafe { M::copy_cold(next.0, next.1, width, ahead) };
+                    next = advance(next, blocks(1));
+                }
             }
+            return;
+        }
+        // SAFETY: called once for each block.
+        let copy = |(to, from)| unsafe { M::copy(to, from, width) };
+        if inner.count < 2 * M::UNROLL {
+            return rows
+                .for_each(|row| (0..inner.count).for_each(|i| copy(advance(row, blocks(i)))));
+        }
+        // Left to itself the compiler adds up the strides in one chain, a cycle for each block.
+        let opaque = |(to, from)| (black_box(to), black_box(from));
+        let places = [blocks(0), blocks(1), opaque(blocks(2)), opaque(blocks(3))];
+        for mut next in rows {
+            for _ in 0..inner.count / M::UNROLL {
+                places[..M::UNROLL]
+                    .iter()
+                    .for_each(|&place| copy(advance(next, place)));
+                next = advance(next, blocks(M::UNROLL));
+            }
+            places[..inner.count % M::UNROLL]
+                .iter()
+                .for_each(|&place| copy(advance(next, place)));
         }
     }
-}
 
-impl Vectorize for &Grid {
     #[inline(always)]
-    unsafe fn run(self, _: SimdLevel) {
-        // SAFETY: the conditions of `Grid::copy`.
-        unsafe { copy_by_width!(self) }
+    fn is_cold(&self) -> bool {
+        let blocks = self.inner.count * self.outer.count;
+        let reach =
+            |stride: isize| blocks.saturating_mul(stride.unsigned_abs().min(self.width + 64));
+        reach(self.inner.from) > CACHED_BYTES
+            || (reach(self.inner.to) > CACHED_STORE_BYTES
+                && (self.width > 64 || self.inner.to != self.width as isize))
     }
 }
 
@@ -195,6 +287,7 @@ pub(super) struct Indexed<'a, const PACK: bool> {
     pub width: usize,
     pub step: usize,
     pub offsets: &'a [i32],
+    pub is_cold: bool,
 }
 
 impl<const PACK: bool> Indexed<'_, PACK> {
@@ -203,27 +296,39 @@ impl<const PACK: bool> Indexed<'_, PACK> {
     #[inline]
     pub unsafe fn copy(&self) {
         // SAFETY: passed on from the caller.
-        unsafe { run_vectorized(self) }
+        vectorized(
+            #[inline(always)]
+            move || unsafe { copy_by_width!(self) },
+        )
     }
 
     #[inline(always)]
-    unsafe fn copy_with<M: Mover>(self) {
-        for (i, &offset) in self.offsets.iter().enumerate() {
-            let (to, from) = self
-                .at
-                .advance(offset as isize, i * self.step)
-                .directed::<PACK>();
-            // SAFETY: this is one of the blocks.
-            unsafe { M::copy(to, from, self.width) };
+    unsafe fn copy_with<M: Mover>(&self) {
+        let Self {
+            mut at,
+            width,
+            step,
+            mut offsets,
+            is_cold,
+        } = *self;
+        let memory = at.memory;
+        let mut copy = |offset: i32| {
+            let (to, from) = at.advance(offset as isize, 0).directed::<PACK>();
+            // SAFETY: called once for each block, in order.
+            unsafe { M::copy(to, from, width) };
+            at = at.advance(0, step);
+        };
+        if is_cold && offsets.len() > LOOKAHEAD {
+            for (&offset, &ahead) in offsets.iter().zip(&offsets[LOOKAHEAD..]) {
+                prefetch(memory.wrapping_offset(ahead as isize));
+                copy(offset);
+            }
+            offsets = &offsets[offsets.len() - LOOKAHEAD..];
         }
-    }
-}
-
-impl<const PACK: bool> Vectorize for &Indexed<'_, PACK> {
-    #[inline(always)]
-    unsafe fn run(self, _: SimdLevel) {
-        // SAFETY: the conditions of `Indexed::copy`.
-        unsafe { copy_by_width!(self) }
+        let turns = offsets.chunks_exact(M::UNROLL);
+        let rest = turns.remainder();
+        turns.for_each(|turn| turn.iter().copied().for_each(&mut copy));
+        rest.iter().copied().for_each(copy);
     }
 }
 
@@ -241,14 +346,15 @@ impl<const PACK: bool> RunList<'_, PACK> {
     #[inline]
     pub unsafe fn copy(&self) {
         // SAFETY: passed on from the caller.
-        unsafe { run_vectorized(self) }
+        vectorized(
+            #[inline(always)]
+            move || unsafe { self.copy_each() },
+        )
     }
-}
 
-impl<const PACK: bool> Vectorize for &RunList<'_, PACK> {
     #[inline(always)]
-    unsafe fn run(self, _: SimdLevel) {
-        let RunList {
+    unsafe fn copy_each(&self) {
+        let Self {
             mut at,
             mut start,
             offsets,

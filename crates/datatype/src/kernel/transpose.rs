@@ -8,9 +8,17 @@ use super::moves::{Axis, Grid};
 /// Bytes along each side of a panel: the part of the matrix that is finished before the next.
 const PANEL_BYTES: usize = 256;
 
+/// So few blocks stay cached in any order.
+const FEW_BLOCKS: usize = 64;
+
 /// # Safety
 /// As for [`Grid::copy`].
-pub(super) unsafe fn copy(mut grid: Grid) {
+pub(super) unsafe fn copy(grid: &Grid) {
+    if grid.inner.count * grid.outer.count <= FEW_BLOCKS {
+        // SAFETY: passed on from the caller.
+        return unsafe { grid.copy() };
+    }
+    let mut grid = *grid;
     // Make the inner loop the one along which the destination is dense.
     if grid.inner.to.unsigned_abs() > grid.outer.to.unsigned_abs() {
         (grid.inner, grid.outer) = (grid.outer, grid.inner);
@@ -74,8 +82,12 @@ unsafe fn copy_panels(grid: &Grid) {
 mod registers {
     use std::arch::x86_64::*;
 
-    use super::{Grid, PANEL_BYTES, copy_panels};
+    use super::Grid;
+    use crate::simd::prefetch;
     use crate::{SimdLevel, simd_level};
+
+    /// A matrix of this size fits the first cache with its copy.
+    const UNPREFETCHED_BYTES: usize = 16 << 10;
 
     /// Copies the grid and returns true if it is a true transposition that a kernel here fits.
     ///
@@ -162,19 +174,34 @@ mod registers {
     /// As for [`copy`]. `N` blocks fill a register, and neither loop is shorter than `N`.
     #[inline(always)]
     unsafe fn copy_tiles<R: Register, const N: usize>(grid: &Grid) {
-        let (inner, outer) = (grid.inner.count / N * N, grid.outer.count / N * N);
-        let side = PANEL_BYTES / size_of::<R>() * N;
-        // SAFETY: the tiles and the two edges make up the grid.
-        unsafe {
-            for panel in (0..outer).step_by(side) {
-                for i in (0..inner).step_by(N) {
-                    for o in (panel..outer.min(panel + side)).step_by(N) {
-                        copy_tile::<R, N>(&grid.part(i..i + N, o..o + N));
+        let Grid { inner, outer, .. } = *grid;
+        let is_cold = inner.count * outer.count * grid.width > UNPREFETCHED_BYTES;
+        // The last tile of a row or column steps back to fit, and copies some blocks again.
+        let starts =
+            |count: usize| (0..count.div_ceil(N)).map(move |tile| (tile * N).min(count - N));
+        for o in starts(outer.count) {
+            for i in starts(inner.count) {
+                if is_cold {
+                    // Rows are seldom aligned, and their first line came with the tile before.
+                    let ahead = grid.part(i + 2 * N..i + 3 * N, o..o + N);
+                    for row in 0..N as isize {
+                        prefetch(
+                            ahead
+                                .from
+                                .wrapping_offset(row * inner.from)
+                                .wrapping_add(size_of::<R>() - 1),
+                        );
+                        prefetch(
+                            ahead
+                                .to
+                                .wrapping_offset(row * outer.to)
+                                .wrapping_add(size_of::<R>() - 1),
+                        );
                     }
                 }
+                // SAFETY: the tile is a part of the grid.
+                unsafe { copy_tile::<R, N>(&grid.part(i..i + N, o..o + N)) };
             }
-            copy_panels(&grid.part(inner..grid.inner.count, 0..outer));
-            copy_panels(&grid.part(0..grid.inner.count, outer..grid.outer.count));
         }
     }
 

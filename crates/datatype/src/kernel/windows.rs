@@ -5,19 +5,29 @@
 //! reverse. Masked-off bytes are never written and cannot fault.
 
 use std::arch::x86_64::*;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use smallvec::SmallVec;
 
 use super::Sides;
 use crate::layout::{Node, Piece, Shape};
-use crate::{Runs, SimdLevel, simd_level};
+use crate::simd::prefetch;
+use crate::{Run, Runs, SimdLevel, simd_level};
 
 const WIDTH: usize = 64;
 /// A window costs about as much as this many plain moves of a fixed width.
 const MOVES_PER_WINDOW: usize = 3;
+/// Planning one period costs less than this many.
+const PLANNING_MOVES: usize = 2048;
 /// Runs that are longer than this on average are better copied one by one.
 const LONGEST_MEAN_RUN: usize = 256;
 /// A repeat is unrolled to a period of at most this many runs, and about this many bytes.
 const PERIOD_RUNS: usize = 64;
 const PERIOD_BYTES: usize = 512;
+/// A range of at least `COLD_BYTES` prefetches this far ahead among its packed bytes.
+const LOOKAHEAD: usize = 1024;
+const COLD_BYTES: usize = 8192;
 
 #[derive(Clone, Copy, Debug)]
 struct Window {
@@ -34,17 +44,45 @@ pub(crate) struct Windows {
     /// The packed bytes of the period, and the distance to the next one in memory.
     size: usize,
     stride: isize,
+    /// The distance in memory that matches `LOOKAHEAD`, or 0 if no single one does.
+    lookahead: isize,
+}
+
+/// A node's windows. They are planned late, because most nodes are only ever moved as a part of
+/// their parent, and many types are used only once.
+#[derive(Debug, Default)]
+pub(crate) struct Plan {
+    windows: OnceLock<Option<Windows>>,
+    /// Only a hint of when to plan, so accesses need no order.
+    was_used: AtomicBool,
 }
 
 impl Node {
-    /// The node's windows, if they are the best way to move it. They are found on first use,
-    /// because most nodes are only ever moved as part of their parent.
+    /// The node's windows, if they are the best way to move `len` bytes of it.
     #[inline]
-    pub(super) fn windows(&self) -> Option<&Windows> {
+    pub(super) fn windows(&self, len: usize) -> Option<&Windows> {
         if simd_level() != SimdLevel::Avx512 {
             return None;
         }
-        self.windows.get_or_init(|| Windows::plan(self)).as_ref()
+        match self.plan.windows.get() {
+            Some(windows) => windows.as_ref(),
+            None => self.plan_windows(len),
+        }
+    }
+
+    #[inline(never)]
+    fn plan_windows(&self, len: usize) -> Option<&Windows> {
+        // Planning costs a few passes over one period, which for a list is the whole node.
+        let pays_at_once = matches!(self.shape, Shape::Repeat { .. })
+            && len / (self.size / self.runs) >= PLANNING_MOVES;
+        if !pays_at_once && len <= self.size && !self.plan.was_used.load(Relaxed) {
+            self.plan.was_used.store(true, Relaxed);
+            return None;
+        }
+        self.plan
+            .windows
+            .get_or_init(|| Windows::plan(self))
+            .as_ref()
     }
 }
 
@@ -84,23 +122,33 @@ impl Windows {
     }
 
     fn of_repeat(count: usize, stride: isize, item: &Piece) -> Option<Self> {
+        // The step of the loop that would otherwise move the runs, if they are evenly spaced.
+        let step = match item.borrow() {
+            Piece::Run(_) => Some(stride),
+            Piece::Node(&Node {
+                shape:
+                    Shape::Repeat {
+                        stride,
+                        item: Piece::Run(_),
+                        ..
+                    },
+                ..
+            }) => Some(stride),
+            Piece::Node(_) => None,
+        };
+        if step.is_some_and(|step| step.unsigned_abs() > WIDTH / 2) {
+            return None;
+        }
         let distance = stride.unsigned_abs().max(1);
         // A period that is a whole number of windows wastes none at its end.
         let aligned = WIDTH >> distance.trailing_zeros().min(WIDTH.ilog2());
-        let items = aligned
-            .min(PERIOD_BYTES / distance)
+        let most_items = (PERIOD_BYTES / distance)
             .min(PERIOD_RUNS / item.runs())
             .clamp(1, count);
-        let has_own_loop = match item {
-            Piece::Run(_) if distance > WIDTH / 2 => return None,
-            Piece::Run(_) => true,
-            Piece::Node(node) => matches!(
-                node.shape,
-                Shape::Repeat {
-                    item: Piece::Run(_),
-                    ..
-                }
-            ),
+        let items = if aligned <= most_items {
+            most_items & !(aligned - 1)
+        } else {
+            most_items
         };
         let moves = items
             * item.runs()
@@ -109,97 +157,145 @@ impl Windows {
             } else {
                 2
             };
-        let most = if has_own_loop {
+        let most = if step.is_some() {
             moves / MOVES_PER_WINDOW
         } else {
             usize::MAX
         };
-        let runs =
-            (0..items as isize).flat_map(|i| Runs::new(item.borrow(), i * stride, 0..item.size()));
-        Self::cover(
-            runs.map(|run| (run.address, run.len)),
-            stride * items as isize,
-            most,
-        )
+        let own_runs: SmallVec<[Run; 8]> = Runs::new(item.borrow(), 0, 0..item.size()).collect();
+        let runs = (0..items as isize).flat_map(|i| {
+            own_runs
+                .iter()
+                .map(move |run| (run.address + i * stride, run.len))
+        });
+        Self::cover(runs, stride * items as isize, most)
     }
 
     /// Covers runs, given as offset and length, unless that takes more than `most` windows.
     fn cover(
-        runs: impl Iterator<Item = (isize, usize)>,
+        mut runs: impl Iterator<Item = (isize, usize)>,
         stride: isize,
         most: usize,
     ) -> Option<Self> {
-        let mut list: Vec<Window> = Vec::with_capacity(runs.size_hint().0.min(most));
-        let (mut size, mut last_end) = (0, isize::MAX);
-        for (mut offset, mut len) in runs {
+        let mut list = Vec::with_capacity(runs.size_hint().0.min(most).max(PERIOD_BYTES / WIDTH));
+        let mut open = Window {
+            mask: 0,
+            offset: 0,
+            start: 0,
+        };
+        let (mut size, mut last_end) = (0, 0);
+        runs.try_for_each(|(mut offset, mut len)| {
             while len > 0 {
-                // Compression keeps the order of bytes, so a run that steps back needs a new window.
-                let open = list.last().filter(|_| offset >= last_end);
-                let lane = open.map_or(WIDTH, |window| offset.abs_diff(window.offset as isize));
-                // A run is not split if it can have a window to itself.
-                let fits = lane < WIDTH && (lane + len <= WIDTH || stride != 0);
-                if !fits {
-                    if list.len() == most {
+                let mut lane = offset.abs_diff(open.offset as isize);
+                // Compression keeps the order of bytes, so a run that steps back needs a new
+                // window. In a list, so does one that would otherwise be split.
+                if offset < last_end
+                    || lane >= WIDTH
+                    || (stride == 0 && lane > 0 && lane + len > WIDTH)
+                {
+                    list.push(open);
+                    if list.len() >= most {
                         return None;
                     }
-                    list.push(Window {
+                    open = Window {
                         mask: 0,
                         offset: offset.try_into().ok()?,
                         start: size.try_into().ok()?,
-                    });
+                    };
+                    lane = 0;
                 }
-                let lane = if fits { lane } else { 0 };
                 let taken = len.min(WIDTH - lane);
-                list.last_mut()?.mask |= u64::MAX >> (WIDTH - taken) << lane;
+                open.mask |= u64::MAX >> (WIDTH - taken) << lane;
                 (offset, len, size) = (offset + taken as isize, len - taken, size + taken);
                 last_end = offset;
             }
-        }
-        Some(Self { list, size, stride })
+            Some(())
+        })?;
+        list.push(open);
+        let is_dense = (open.offset.unsigned_abs() as usize) < 2 * WIDTH * list.len();
+        let lookahead = match stride {
+            0 if is_dense => open.offset as isize * LOOKAHEAD as isize / size as isize,
+            _ => stride.saturating_mul(LOOKAHEAD.div_ceil(size) as isize),
+        };
+        (list.len() <= most).then_some(Self {
+            list,
+            size,
+            stride,
+            lookahead,
+        })
     }
 
     /// # Safety
     /// As for [`super::transfer`] on the node that these windows are of, at the AVX-512 level.
     #[target_feature(enable = "avx512bw,avx512vbmi2,bmi2,popcnt")]
     pub(super) unsafe fn transfer<const PACK: bool>(&self, at: Sides, offset: usize, len: usize) {
-        let Sides {
-            mut memory,
-            mut packed,
-        } = at;
-        let end = packed.wrapping_add(len);
-        let (mut index, mut skip) = (0, 0);
-        if offset > 0 {
-            let position = offset % self.size;
-            memory = memory.wrapping_offset((offset / self.size) as isize * self.stride);
-            index = self
-                .list
-                .partition_point(|window| window.start as usize <= position)
-                - 1;
-            skip = position - self.list[index].start as usize;
-        }
-        let mut windows = self.list[index..].iter();
-        let mut next = || loop {
-            match windows.next() {
-                Some(window) => {
-                    return (memory.wrapping_offset(window.offset as isize), window.mask);
-                }
-                None => (windows, memory) = (self.list.iter(), memory.wrapping_offset(self.stride)),
-            }
-        };
-        // SAFETY: the masks select bytes of the range, and `packed` stays below `end`.
+        let end = at.packed.wrapping_add(len);
+        // Where the current period starts on each side, and the next window in it.
+        let (mut period, mut index) = (at, 0);
+        // SAFETY: the masks select bytes of the range, and no access passes `end`.
         unsafe {
-            if skip > 0 {
-                let (memory, mask) = next();
-                packed = move_some::<PACK>(memory, _pdep_u64(u64::MAX << skip, mask), packed, len);
+            if offset > 0 {
+                let position = offset % self.size;
+                period.memory = at
+                    .memory
+                    .wrapping_offset((offset / self.size) as isize * self.stride);
+                period.packed = at.packed.wrapping_sub(position);
+                index = self
+                    .list
+                    .partition_point(|window| window.start as usize <= position);
+                let Window {
+                    mask,
+                    offset,
+                    start,
+                } = self.list[index - 1];
+                let rest = _pdep_u64(u64::MAX << (position - start as usize), mask);
+                move_some::<PACK>(
+                    Sides {
+                        memory: period.memory.wrapping_offset(offset as isize),
+                        ..at
+                    },
+                    rest,
+                    len,
+                );
             }
-            while packed.wrapping_add(WIDTH) <= end {
-                let (memory, mask) = next();
-                packed = move_all::<PACK>(memory, mask, packed);
+            if len >= COLD_BYTES {
+                self.sweep(&mut period, &mut index, end.sub(LOOKAHEAD), |at, mask| {
+                    prefetch(at.memory.wrapping_offset(self.lookahead));
+                    prefetch(at.packed.add(LOOKAHEAD));
+                    move_all::<PACK>(at, mask);
+                });
             }
-            while packed < end {
-                let (memory, mask) = next();
-                packed = move_some::<PACK>(memory, mask, packed, end.offset_from_unsigned(packed));
+            self.sweep(
+                &mut period,
+                &mut index,
+                end.wrapping_sub(WIDTH),
+                |at, mask| move_all::<PACK>(at, mask),
+            );
+            self.sweep(&mut period, &mut index, end, |at, mask| {
+                move_some::<PACK>(at, mask, end.offset_from_unsigned(at.packed));
+            });
+        }
+    }
+
+    /// Visits windows from `index` in `period` on, while their packed bytes start below `limit`.
+    #[inline(always)]
+    fn sweep(
+        &self,
+        period: &mut Sides,
+        index: &mut usize,
+        limit: *mut u8,
+        visit: impl Fn(Sides, u64),
+    ) {
+        loop {
+            while let Some(window) = self.list.get(*index) {
+                let at = period.advance(window.offset as isize, window.start as usize);
+                if at.packed >= limit {
+                    return;
+                }
+                visit(at, window.mask);
+                *index += 1;
             }
+            (*period, *index) = (period.advance(self.stride, self.size), 0);
         }
     }
 
@@ -220,39 +316,45 @@ impl Windows {
         } else {
             0
         };
-        let mut packed = at.packed;
-        // SAFETY: passed on from the caller, with `WIDTH` bytes to spare in the first loop.
+        let (offsets, last_offsets) = offsets.split_at(roomy);
+        let mut at = at;
+        // SAFETY: passed on from the caller, with `WIDTH` bytes to spare before the last loop.
         unsafe {
-            for &offset in &offsets[..roomy] {
-                for window in &self.list {
-                    let memory = at
-                        .memory
-                        .wrapping_offset(offset as isize + window.offset as isize);
-                    packed = move_all::<PACK>(memory, window.mask, packed);
+            if let [only] = self.list[..] {
+                for &offset in offsets {
+                    prefetch(at.packed.wrapping_add(LOOKAHEAD / 2));
+                    move_all::<PACK>(at.advance(offset as isize, 0), only.mask);
+                    at = at.advance(0, size);
+                }
+            } else {
+                for &offset in offsets {
+                    for window in &self.list {
+                        move_all::<PACK>(
+                            at.advance(
+                                offset as isize + window.offset as isize,
+                                window.start as usize,
+                            ),
+                            window.mask,
+                        );
+                    }
+                    at = at.advance(0, size);
                 }
             }
-            for &offset in &offsets[roomy..] {
-                self.transfer::<PACK>(
-                    Sides {
-                        memory: at.memory.wrapping_offset(offset as isize),
-                        packed,
-                    },
-                    0,
-                    size,
-                );
-                packed = packed.add(size);
+            for &offset in last_offsets {
+                self.transfer::<PACK>(at.advance(offset as isize, 0), 0, size);
+                at = at.advance(0, size);
             }
         }
     }
 }
 
-/// Moves the bytes of `mask` and returns the end of their packed form.
+/// Moves the bytes of `mask`.
 ///
 /// # Safety
-/// Those bytes of `memory` are valid, and so are `WIDTH` at `packed`, which packing overwrites.
+/// Those bytes of memory are valid, and so are `WIDTH` packed bytes, which packing overwrites.
 #[inline]
-#[target_feature(enable = "avx512bw,avx512vbmi2,popcnt")]
-unsafe fn move_all<const PACK: bool>(memory: *mut u8, mask: u64, packed: *mut u8) -> *mut u8 {
+#[target_feature(enable = "avx512bw,avx512vbmi2")]
+unsafe fn move_all<const PACK: bool>(Sides { memory, packed }: Sides, mask: u64) {
     // SAFETY: passed on from the caller.
     unsafe {
         if PACK {
@@ -262,21 +364,14 @@ unsafe fn move_all<const PACK: bool>(memory: *mut u8, mask: u64, packed: *mut u8
             let bytes = _mm512_maskz_expand_epi8(mask, _mm512_loadu_si512(packed.cast()));
             _mm512_mask_storeu_epi8(memory.cast(), mask, bytes);
         }
-        packed.add(mask.count_ones() as usize)
     }
 }
 
-/// As [`move_all`], but for at most `limit` bytes, and touching no others at `packed`.
+/// As [`move_all`], but for at most `limit` bytes, and touching no other packed bytes.
 #[inline]
 #[target_feature(enable = "avx512bw,avx512vbmi2,bmi2,popcnt")]
-unsafe fn move_some<const PACK: bool>(
-    memory: *mut u8,
-    mask: u64,
-    packed: *mut u8,
-    limit: usize,
-) -> *mut u8 {
-    let count = limit.min(mask.count_ones() as usize);
-    let dense = _bzhi_u64(u64::MAX, count as u32);
+unsafe fn move_some<const PACK: bool>(Sides { memory, packed }: Sides, mask: u64, limit: usize) {
+    let dense = _bzhi_u64(u64::MAX, limit.min(mask.count_ones() as usize) as u32);
     let mask = _pdep_u64(dense, mask);
     // SAFETY: passed on from the caller.
     unsafe {
@@ -292,6 +387,5 @@ unsafe fn move_some<const PACK: bool>(
                 _mm512_maskz_expand_epi8(mask, _mm512_maskz_loadu_epi8(dense, packed.cast()));
             _mm512_mask_storeu_epi8(memory.cast(), mask, bytes);
         }
-        packed.add(count)
     }
 }

@@ -25,16 +25,21 @@ pub(crate) fn of_basic(basic: Basic) -> Placed {
 pub(crate) fn compile(arrangement: &Arrangement) -> Placed {
     match *arrangement {
         Arrangement::Same(old) => old.layout().clone(),
-        Arrangement::Strided {
-            count,
-            block,
-            stride,
+        Arrangement::Loops {
+            offset,
+            ref loops,
             old,
         } => {
-            let Placed { offset, piece } = block_of(block, old);
+            let Placed {
+                offset: first_byte,
+                piece,
+            } = old.layout().clone();
+            let wrap = |item, &(count, stride): &(i64, i64)| {
+                Node::repeat(count as usize, stride as isize, item)
+            };
             Placed {
-                offset,
-                piece: Node::repeat(count as usize, stride as isize, piece),
+                offset: first_byte.wrapping_add(offset as isize),
+                piece: loops.iter().fold(piece, wrap),
             }
         }
         Arrangement::Listed {

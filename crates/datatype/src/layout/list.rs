@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{Node, Piece, Placed, Runs, Shape};
+use super::{Node, Piece, Placed, Runs, Shape, start_of};
+use crate::simd::vectorized;
 
 /// A piece of at most this many runs dissolves into the list around it.
 const DISSOLVED_RUNS: usize = 16;
@@ -10,14 +11,20 @@ const DISSOLVED_RUNS: usize = 16;
 /// Copies of `item` at `place(displacement)`. There is at least one.
 pub(super) fn scatter(displacements: &[i64], place: impl Fn(i64) -> isize, item: Piece) -> Placed {
     let origin = place(displacements[0]);
-    let mut lost_bits = 0;
-    let narrow = |&displacement: &i64| {
-        let offset = place(displacement).wrapping_sub(origin);
-        lost_bits |= offset ^ offset as i32 as isize;
-        offset as i32
-    };
-    let offsets: Vec<i32> = displacements.iter().map(narrow).collect();
-    if lost_bits == 0 {
+    let mut offsets = vec![0; displacements.len()];
+    let narrowed = vectorized(
+        #[inline(always)]
+        || {
+            let mut lost_bits = 0;
+            for (narrow, &displacement) in offsets.iter_mut().zip(displacements) {
+                let offset = place(displacement).wrapping_sub(origin);
+                *narrow = offset as i32;
+                lost_bits |= offset ^ *narrow as isize;
+            }
+            lost_bits == 0
+        },
+    );
+    if narrowed {
         return Placed {
             offset: origin,
             piece: equal_items(offsets, item),
@@ -45,7 +52,7 @@ fn equal_items(mut offsets: Vec<i32>, item: Piece) -> Piece {
     }
     // Joining a few neighbours would trade fixed-width moves for a list of varied lengths.
     if let Piece::Run(len) = item
-        && (0..count - 1).filter(|&i| step(i) == len as i64).count() > count / 2
+        && touching(&offsets, len) > count / 2
     {
         let mut list = ListBuilder::with_capacity(count / 2);
         offsets
@@ -56,10 +63,24 @@ fn equal_items(mut offsets: Vec<i32>, item: Piece) -> Piece {
     Shape::Scatter { offsets, item }.into()
 }
 
+/// How many runs of `len` bytes at `offsets` start where the one before ends.
+fn touching(offsets: &[i32], len: usize) -> usize {
+    vectorized(
+        #[inline(always)]
+        || {
+            let mut count = 0;
+            for (&offset, &next) in offsets.iter().zip(&offsets[1..]) {
+                count += usize::from(next as isize - offset as isize == len as isize);
+            }
+            count
+        },
+    )
+}
+
 /// Runs at `offsets`, of which the first is 0, with these packed ends.
 fn varied_runs(mut offsets: Vec<i32>, mut ends: Vec<u32>) -> Piece {
     let count = offsets.len();
-    let len = |i: usize| ends[i] - i.checked_sub(1).map_or(0, |previous| ends[previous]);
+    let len = |i: usize| ends[i] - start_of(&ends, i);
     if (1..count).all(|i| len(i) == ends[0]) {
         return equal_items(offsets, Piece::Run(ends[0] as usize));
     }

@@ -11,6 +11,7 @@ mod wire;
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::simd::extremes;
 pub(crate) use compile::{compile, of_basic};
 pub use runs::{Run, Runs};
 pub(crate) use wire::{Decoder, Encoder};
@@ -42,7 +43,7 @@ pub(crate) struct Node {
     /// The offsets that hold data.
     pub span: Range<isize>,
     #[cfg(target_arch = "x86_64")]
-    pub windows: std::sync::OnceLock<Option<crate::kernel::windows::Windows>>,
+    pub plan: crate::kernel::windows::Plan,
 }
 
 /// Lists hold 32-bit offsets, because reading them is a large part of packing.
@@ -57,14 +58,6 @@ pub(crate) enum Shape {
     Runs { offsets: Vec<i32>, ends: Vec<u32> },
     /// Anything else.
     Sequence { parts: Vec<Placed>, ends: Vec<usize> },
-}
-
-/// A child of a node: where it is in memory, where it starts among the packed bytes, and what.
-#[derive(Clone, Copy)]
-pub(crate) struct Child<'a> {
-    pub offset: isize,
-    pub start: usize,
-    pub piece: Piece<&'a Node>,
 }
 
 impl Placed {
@@ -148,45 +141,36 @@ impl Node {
         }
     }
 
+    /// The offset of a child, and the child.
     #[inline]
-    pub fn child(&self, i: usize) -> Child<'_> {
-        let (offset, start, piece) = match &self.shape {
-            Shape::Repeat { stride, item, .. } => {
-                (stride * i as isize, i * item.size(), item.borrow())
-            }
-            Shape::Scatter { offsets, item } => {
-                (offsets[i] as isize, i * item.size(), item.borrow())
-            }
-            Shape::Runs { offsets, ends } => {
-                let start = i
-                    .checked_sub(1)
-                    .map_or(0, |previous| ends[previous] as usize);
-                (
-                    offsets[i] as isize,
-                    start,
-                    Piece::Run(ends[i] as usize - start),
-                )
-            }
-            Shape::Sequence { parts, ends } => {
-                let Placed { offset, piece } = &parts[i];
-                (*offset, ends[i] - piece.size(), piece.borrow())
-            }
-        };
-        Child {
-            offset,
-            start,
-            piece,
+    pub fn child(&self, i: usize) -> (isize, Piece<&Node>) {
+        match &self.shape {
+            Shape::Repeat { stride, item, .. } => (stride * i as isize, item.borrow()),
+            Shape::Scatter { offsets, item } => (offsets[i] as isize, item.borrow()),
+            Shape::Runs { offsets, ends } => (
+                offsets[i] as isize,
+                Piece::Run((ends[i] - start_of(ends, i)) as usize),
+            ),
+            Shape::Sequence { parts, .. } => (parts[i].offset, parts[i].piece.borrow()),
         }
     }
 
-    /// The index of the child that holds packed byte `position`.
-    #[inline]
-    pub fn find(&self, position: usize) -> usize {
+    /// The index of the child that holds packed byte `position`, and the position within it.
+    #[inline(always)]
+    pub fn find(&self, position: usize) -> (usize, usize) {
         match &self.shape {
-            _ if position == 0 => 0,
-            Shape::Repeat { item, .. } | Shape::Scatter { item, .. } => position / item.size(),
-            Shape::Runs { ends, .. } => ends.partition_point(|&end| end as usize <= position),
-            Shape::Sequence { ends, .. } => ends.partition_point(|&end| end <= position),
+            _ if position == 0 => (0, 0),
+            Shape::Repeat { item, .. } | Shape::Scatter { item, .. } => {
+                (position / item.size(), position % item.size())
+            }
+            Shape::Runs { ends, .. } => {
+                let i = ends.partition_point(|&end| end as usize <= position);
+                (i, position - start_of(ends, i) as usize)
+            }
+            Shape::Sequence { ends, .. } => {
+                let i = ends.partition_point(|&end| end <= position);
+                (i, position - start_of(ends, i))
+            }
         }
     }
 
@@ -219,9 +203,7 @@ impl From<Shape> for Piece {
                 item,
             } => (copies(*count, item), repeated_span(*count, *stride, item)),
             Shape::Scatter { offsets, item } => {
-                let (low, high) = offsets
-                    .iter()
-                    .fold((0, 0), |(low, high), &at| (at.min(low), at.max(high)));
+                let (low, high) = extremes(offsets);
                 (
                     copies(offsets.len(), item),
                     widened(item.span(), low as isize, high as isize),
@@ -255,9 +237,16 @@ impl From<Shape> for Piece {
             depth: depth + 1,
             span,
             #[cfg(target_arch = "x86_64")]
-            windows: Default::default(),
+            plan: Default::default(),
         }))
     }
+}
+
+/// Where child `i` starts among the packed bytes, given where each ends.
+#[inline]
+pub(crate) fn start_of<T: Copy + Default>(ends: &[T], i: usize) -> T {
+    i.checked_sub(1)
+        .map_or_else(T::default, |previous| ends[previous])
 }
 
 fn repeated_span(count: usize, stride: isize, item: &Piece) -> Range<isize> {

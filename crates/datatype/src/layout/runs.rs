@@ -46,15 +46,14 @@ impl<'a> Runs<'a> {
 
     fn descend(&mut self, mut piece: Piece<&'a Node>, mut address: isize, mut position: usize) {
         while let Piece::Node(node) = piece {
-            let index = node.find(position);
-            let child = node.child(index);
+            let (index, within) = node.find(position);
+            let (offset, child) = node.child(index);
             self.path.push(Frame {
                 node,
                 address,
                 next_child: index + 1,
             });
-            (piece, address) = (child.piece, address.wrapping_add(child.offset));
-            position -= child.start;
+            (piece, address, position) = (child, address.wrapping_add(offset), within);
         }
         self.leaf = Run {
             address: address.wrapping_add_unsigned(position),
@@ -66,10 +65,10 @@ impl<'a> Runs<'a> {
     fn advance(&mut self) {
         while let Some(frame) = self.path.last_mut() {
             if frame.next_child < frame.node.children() {
-                let child = frame.node.child(frame.next_child);
+                let (offset, child) = frame.node.child(frame.next_child);
                 frame.next_child += 1;
-                let address = frame.address.wrapping_add(child.offset);
-                return self.descend(child.piece, address, 0);
+                let address = frame.address.wrapping_add(offset);
+                return self.descend(child, address, 0);
             }
             self.path.pop();
         }

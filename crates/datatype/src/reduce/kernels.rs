@@ -1,10 +1,8 @@
 //! The loops of the predefined reductions.
 
-use std::marker::PhantomData;
-
 use super::number::{Arithmetic, Ordered, Truth};
-use crate::SimdLevel;
-use crate::simd::{Vectorize, run_vectorized};
+
+use crate::simd::vectorized;
 
 /// Sets `out[i] = a[i] op b[i]`, given `(a, b, out, count)`.
 ///
@@ -76,43 +74,28 @@ pub(super) unsafe fn vector<T, O: Operation<T>>(
     unsafe {
         match count {
             1 => element::<T, O>(a, b, out, 0),
-            _ => run_vectorized(Elementwise::<T, O> {
-                a,
-                b,
-                out,
-                count,
-                operation: PhantomData,
-            }),
+            _ => vectorized(
+                #[inline(always)]
+                move || elements::<T, O>(a, b, out, count),
+            ),
         }
     }
 }
 
-/// The arguments of a [`Kernel`], with its safety conditions.
-struct Elementwise<T, O> {
-    a: *const T,
-    b: *const T,
-    out: *mut T,
-    count: usize,
-    operation: PhantomData<O>,
-}
-
-impl<T, O: Operation<T>> Vectorize for Elementwise<T, O> {
-    #[inline(always)]
-    unsafe fn run(self, _: SimdLevel) {
-        let Self {
-            a, b, out, count, ..
-        } = self;
-        // The compiler guards a vector loop with a test for overlap, which an operand that is also
-        // the result would fail. Naming it `out` in a loop of its own removes that test.
-        // SAFETY: every index is below `count`.
-        unsafe {
-            if std::ptr::eq(out, b) {
-                (0..count).for_each(|i| element::<T, O>(a, out, out, i));
-            } else if std::ptr::eq(out, a) {
-                (0..count).for_each(|i| element::<T, O>(out, b, out, i));
-            } else {
-                (0..count).for_each(|i| element::<T, O>(a, b, out, i));
-            }
+/// # Safety
+/// As for a [`Kernel`].
+#[inline(always)]
+unsafe fn elements<T, O: Operation<T>>(a: *const T, b: *const T, out: *mut T, count: usize) {
+    // The compiler guards a vector loop with a test for overlap, which an operand that is also
+    // the result would fail. Naming it `out` in a loop of its own removes that test.
+    // SAFETY: every index is below `count`.
+    unsafe {
+        if std::ptr::eq(out, b) {
+            (0..count).for_each(|i| element::<T, O>(a, out, out, i));
+        } else if std::ptr::eq(out, a) {
+            (0..count).for_each(|i| element::<T, O>(out, b, out, i));
+        } else {
+            (0..count).for_each(|i| element::<T, O>(a, b, out, i));
         }
     }
 }

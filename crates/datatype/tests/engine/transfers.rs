@@ -45,7 +45,8 @@ impl Case {
         }
     }
 
-    /// The whole message, then a partition of it.
+    /// The whole message and a partition of it. The whole comes twice, because a layout may
+    /// change its kernel after the first use.
     fn ranges(&mut self) -> Vec<Range<usize>> {
         let len = self.places.len();
         let mut cuts: Vec<_> = (0..3)
@@ -53,7 +54,8 @@ impl Case {
             .chain([0, len])
             .collect();
         cuts.sort();
-        std::iter::once(0..len)
+        [0..len, 0..len]
+            .into_iter()
             .chain(cuts.windows(2).map(|cut| cut[0]..cut[1]))
             .collect()
     }
