@@ -78,8 +78,9 @@ impl Buffer {
         }
     }
 
+    /// As [`Self::new`], if that succeeds and any number of elements is contiguous.
     #[inline(always)]
-    fn dense(base: *const u8, count: usize, datatype: &Datatype) -> Option<Self> {
+    pub fn dense(base: *const u8, count: usize, datatype: &Datatype) -> Option<Self> {
         let (offset, size) = match &datatype.0 {
             Repr::Basic(basic) => (0, basic.dense_size()?),
             Repr::Derived(derived) if derived.is_dense() => (datatype.true_lb(), datatype.size()),

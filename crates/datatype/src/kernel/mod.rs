@@ -10,12 +10,13 @@ mod transpose;
 #[cfg(target_arch = "x86_64")]
 pub(crate) mod windows;
 
-use crate::Runs;
 use crate::layout::{Node, Piece, Shape, start_of};
 use moves::{Axis, Grid, Indexed, RunList};
 
-/// An item of at most this many runs is moved a run at a time, for many items in one loop.
+/// An item of at most this many runs of this mean width is moved a run at a time, for many items
+/// in one loop.
 const INTERCHANGED_RUNS: usize = 32;
+const INTERCHANGED_WIDTH: usize = 256;
 /// The items in such a loop, few enough to stay cached from one run to the next.
 const INTERCHANGED_ITEMS: usize = 64;
 
@@ -241,7 +242,7 @@ unsafe fn repeated_nodes<const PACK: bool>(item: &Node, at: Sides, count: usize,
         for first in (0..count).step_by(INTERCHANGED_ITEMS) {
             let items = Axis::new::<PACK>(INTERCHANGED_ITEMS.min(count - first), stride, item.size);
             let at = at.advance(stride * first as isize, item.size * first);
-            for_each_run(item, at, |at, width| {
+            for_each_run(item, at, &|at, width| {
                 Grid::new::<PACK>(at, width, items, Axis::ONCE).copy()
             });
         }
@@ -278,7 +279,7 @@ unsafe fn scattered<const PACK: bool>(
         }
         for (i, offsets) in offsets.chunks(INTERCHANGED_ITEMS).enumerate() {
             let at = at.advance(0, i * INTERCHANGED_ITEMS * step);
-            for_each_run(node, at, |at, width| {
+            for_each_run(node, at, &|at, width| {
                 Indexed::<PACK> {
                     at,
                     width,
@@ -293,14 +294,19 @@ unsafe fn scattered<const PACK: bool>(
 }
 
 fn is_interchanged(item: &Node, count: usize) -> bool {
-    item.runs <= INTERCHANGED_RUNS && count > item.runs && item.size / item.runs <= moves::LONG_RUN
+    item.runs <= INTERCHANGED_RUNS
+        && count > item.runs
+        && item.size <= item.runs * INTERCHANGED_WIDTH
 }
 
-fn for_each_run(node: &Node, at: Sides, mut visit: impl FnMut(Sides, usize)) {
-    let mut start = 0;
-    for run in Runs::new(Piece::Node(node), 0, 0..node.size) {
-        visit(at.advance(run.address, start), run.len);
-        start += run.len;
+/// Visits the leaves of a node, with the width of each.
+fn for_each_run(node: &Node, mut at: Sides, visit: &impl Fn(Sides, usize)) {
+    for (offset, child) in (0..node.children()).map(|i| node.child(i)) {
+        match child {
+            Piece::Run(width) => visit(at.advance(offset, 0), width),
+            Piece::Node(node) => for_each_run(node, at.advance(offset, 0), visit),
+        }
+        at = at.advance(0, child.size());
     }
 }
 

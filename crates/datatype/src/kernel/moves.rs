@@ -9,7 +9,7 @@ use super::Sides;
 use crate::simd::{prefetch, vectorized};
 
 /// Above this many bytes, a run is left to the C library's `memcpy`.
-pub(super) const LONG_RUN: usize = 16 << 10;
+const LONG_RUN: usize = 16 << 10;
 
 /// Loops that reach further than this are taken to miss the core's own caches, and prefetch.
 pub(super) const CACHED_BYTES: usize = 1 << 20;
