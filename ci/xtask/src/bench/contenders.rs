@@ -182,7 +182,7 @@ impl Contender {
             .arg("-o")
             .arg(self.program(group, built))
             .arg(sources.join(group.source).with_extension("c"));
-        if group.timed == Timed::Rows {
+        if group.timed != Timed::WholeJob {
             compiler.arg(sources.join("harness.c")).arg("-lm");
         }
         let libraries = self.prefix.join("lib");

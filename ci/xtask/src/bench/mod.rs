@@ -81,7 +81,10 @@ pub fn run(options: &Options) -> Result<()> {
     isolation::keep_to_loopback()?;
     for group in GROUPS {
         if options.group.as_ref().is_none_or(|name| name == group.name) {
-            isolation::on_cpus(group.cpus, || bench.compare(group))?;
+            isolation::on_cpus(group.cpus, || match group.timed {
+                Timed::RowsAgainst(source) => bench.compare_with_program(group, source),
+                _ => bench.compare(group),
+            })?;
         }
     }
     Ok(())
@@ -149,10 +152,31 @@ impl Bench<'_> {
         Ok(())
     }
 
+    /// Runs the group on Weft in turns with the program `source`, and prints the rows of both.
+    fn compare_with_program(&self, group: &Group, source: &'static str) -> Result<()> {
+        let by_hand = Group {
+            source,
+            timed: Timed::Rows,
+            ..*group
+        };
+        let (mut weft, mut rival) = (Times::default(), Times::default());
+        self.weft.build(group, self.sources, self.built)?;
+        self.weft.build(&by_hand, self.sources, self.built)?;
+        for round in 1..=self.options.rounds {
+            eprintln!("{}: round {round} of {}", group.name, self.options.rounds);
+            self.run_round(&self.weft, group, &mut weft)?;
+            self.run_round(&self.weft, &by_hand, &mut rival)?;
+        }
+        weft.keep_rows_of(&rival);
+        let peers = vec![("By hand", rival)];
+        println!("{}", Table { group, weft, peers });
+        Ok(())
+    }
+
     /// Runs the group once and adds the rows that passed their checks to `times`.
     fn run_round(&self, contender: &Contender, group: &Group, times: &mut Times) -> Result<()> {
         let mut job = contender.job(group, self.built, JOB_SECONDS);
-        if group.timed == Timed::Rows {
+        if group.timed != Timed::WholeJob {
             job.args(["-r", &self.options.rows]);
             job.args(["-t", &self.options.milliseconds.to_string()]);
         }

@@ -41,6 +41,10 @@ impl Times {
         self.0.extend_from_slice(&newer.0);
     }
 
+    pub fn keep_rows_of(&mut self, other: &Times) {
+        self.0.retain(|(row, _)| other.median(row).is_some());
+    }
+
     /// Each row once, in the order in which they ran.
     pub fn rows(&self) -> Vec<&Row> {
         let mut rows = Vec::new();
