@@ -1,8 +1,9 @@
 //! Short cuts for the usual case of the calls whose time is counted in nanoseconds.
 //!
-//! Each is inlined into its exported function, and handles a contiguous buffer with valid
-//! arguments. For anything else it does nothing and gives false, and the checked path runs. None
-//! opens the gate or calls the program, so objects need no reference and errors need no `Call`.
+//! Each is inlined into its exported function, and handles valid arguments, and in a message only
+//! a contiguous buffer. For anything else it does nothing and gives false, and the checked path
+//! runs. None opens the gate or calls the program, so objects need no reference and errors need no
+//! `Call`.
 //!
 //! # Safety
 //! The arguments must be what the standard asks of the procedure's caller.
@@ -12,10 +13,10 @@
 
 use weft_core::{Entered, Peer, Status};
 
-use crate::Abi;
 use crate::bodies::lifecycle::ENGINE;
 use crate::call::GATE;
 use crate::prelude::*;
+use crate::{Abi, Entry};
 
 /// What the arguments that all these calls share lead to.
 #[inline(always)]
@@ -56,7 +57,7 @@ pub unsafe fn mpi_send(
     dest: i32,
     tag: i32,
     comm: usize,
-    _: Abi,
+    _: Entry,
 ) -> bool {
     let stay = GATE.enter();
     let Some((data, comm)) = message(&stay, (buf, count, datatype), comm) else {
@@ -75,7 +76,7 @@ pub unsafe fn mpi_recv(
     tag: i32,
     comm: usize,
     status: *mut c_void,
-    abi: Abi,
+    Entry { abi, .. }: Entry,
 ) -> bool {
     let stay = GATE.enter();
     // SAFETY: see the module.
@@ -119,7 +120,7 @@ pub unsafe fn mpi_isend(
     tag: i32,
     comm: usize,
     request: *mut c_void,
-    abi: Abi,
+    Entry { abi, .. }: Entry,
 ) -> bool {
     // SAFETY: see the module.
     unsafe {
@@ -142,7 +143,7 @@ pub unsafe fn mpi_irecv(
     tag: i32,
     comm: usize,
     request: *mut c_void,
-    abi: Abi,
+    Entry { abi, .. }: Entry,
 ) -> bool {
     let (source, tag) = pattern(source, tag, abi);
     // SAFETY: see the module. A receive that fails to start has done nothing.
@@ -154,5 +155,93 @@ pub unsafe fn mpi_irecv(
             #[inline(always)]
             |buffer, comm| comm.start_receive(buffer, source, tag).ok(),
         )
+    }
+}
+
+/// Calls `copy` with the data and the address of its packed bytes, and moves `position` past them.
+#[inline(always)]
+unsafe fn packing(
+    (buf, count, datatype): (*mut c_void, i64, usize),
+    (packed, size, position): (*mut c_void, i64, *mut c_void),
+    (comm, large): (usize, bool),
+    copy: impl FnOnce(&Buffer, *mut u8),
+) -> Option<()> {
+    let stay = GATE.enter();
+    ENGINE.during(&stay).get()?;
+    if Address::may_be_constant(buf.cast())
+        || Address::may_be_constant(packed.cast())
+        || position.is_null()
+    {
+        return None;
+    }
+    // SAFETY: see the module, and `message` for the tables. `position` has the width of a count.
+    unsafe {
+        Rc::<Comm>::table().during(&stay).peek(comm)?;
+        let datatype = Datatype::table().during(&stay).peek(datatype)?;
+        let data = Buffer::borrowed(buf.cast(), count.try_into().ok()?, datatype).ok()?;
+        let (wide, narrow) = (position.cast::<i64>(), position.cast::<i32>());
+        let start = if large {
+            wide.read()
+        } else {
+            narrow.read().into()
+        };
+        let end = start
+            .checked_add(data.len() as i64)
+            .filter(|&end| start >= 0 && end <= size)?;
+        if large {
+            wide.write(end)
+        } else {
+            narrow.write(end as i32)
+        };
+        copy(&data, packed.cast::<u8>().add(start as usize));
+    }
+    Some(())
+}
+
+#[inline(always)]
+pub unsafe fn mpi_pack(
+    inbuf: *mut c_void,
+    count: i64,
+    datatype: usize,
+    outbuf: *mut c_void,
+    size: i64,
+    position: *mut c_void,
+    comm: usize,
+    entry: Entry,
+) -> bool {
+    // SAFETY: see the module.
+    unsafe {
+        let pack = |data: &Buffer, packed| data.pack(0, packed, data.len());
+        packing(
+            (inbuf, count, datatype),
+            (outbuf, size, position),
+            (comm, entry.large),
+            pack,
+        )
+        .is_some()
+    }
+}
+
+#[inline(always)]
+pub unsafe fn mpi_unpack(
+    inbuf: *mut c_void,
+    size: i64,
+    position: *mut c_void,
+    outbuf: *mut c_void,
+    count: i64,
+    datatype: usize,
+    comm: usize,
+    entry: Entry,
+) -> bool {
+    // SAFETY: see the module.
+    unsafe {
+        let unpack = |data: &Buffer, packed: *mut u8| data.unpack(0, packed, data.len());
+        packing(
+            (outbuf, count, datatype),
+            (inbuf, size, position),
+            (comm, entry.large),
+            unpack,
+        )
+        .is_some()
     }
 }

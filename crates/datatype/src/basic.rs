@@ -113,7 +113,7 @@ basic_types! {
     Real4 "MPI_REAL4" Scalars(Real, F32),
     Real8 "MPI_REAL8" Scalars(Real, F64),
     Real16 "MPI_REAL16" Scalars(Real, F128),
-    CFloatComplex "MPI_C_FLOAT_COMPLEX" Scalars(Complex, F32),
+    CFloatComplex "MPI_C_COMPLEX" Scalars(Complex, F32),
     CDoubleComplex "MPI_C_DOUBLE_COMPLEX" Scalars(Complex, F64),
     CLongDoubleComplex "MPI_C_LONG_DOUBLE_COMPLEX" Scalars(Complex, LongDouble),
     CxxFloatComplex "MPI_CXX_FLOAT_COMPLEX" Scalars(Complex, F32),

@@ -25,15 +25,14 @@ pub(crate) enum Repr {
 
 pub(crate) struct Derived {
     pub measures: Measures,
-    /// One of the three constants below. The layouts have their own locks, so this publishes
-    /// nothing and every access is relaxed.
+    /// One of the three constants below. It publishes nothing, so every access is relaxed.
     state: AtomicU8,
     large_counts: bool,
     nesting: u16,
     constructor: Constructor,
     definition: Option<Datatype>,
     /// The normal form of one element, and of an endless array of them.
-    layout: OnceLock<Placed>,
+    layout: Placed,
     array_layout: OnceLock<Piece>,
 }
 
@@ -78,22 +77,31 @@ impl Datatype {
             Type,
             "datatypes may be nested at most {MAX_NESTING} deep"
         );
-        let mut measures = Measures::of(&constructor.arrangement(&definition)?);
+        let arrangement = constructor.arrangement(&definition)?;
+        let mut measures = Measures::of(&arrangement);
         if let Some((lb, extent)) = constructor.explicit_bounds() {
             measures = measures.and_then(|measures| measures.resized(lb, extent));
         }
+        let measures = measures.ok_or_else(overflow)?;
+        // Every type is committed or becomes a part of one that is. Compiling it now needs no lock.
+        let layout = if measures.size == 0 {
+            Placed::EMPTY
+        } else {
+            layout::compile(&arrangement)
+        };
+        drop(arrangement);
         let committed = match &constructor {
             Constructor::Dup(old) => old.is_committed(),
             other => other.is_fortran_kind(),
         };
         let datatype = Self(Repr::Derived(Arc::new(Derived {
-            measures: measures.ok_or_else(overflow)?,
+            measures,
             state: AtomicU8::new(UNCOMMITTED),
             large_counts,
             nesting: nesting as u16,
             constructor,
             definition,
-            layout: OnceLock::new(),
+            layout,
             array_layout: OnceLock::new(),
         })));
         if committed {
@@ -102,7 +110,7 @@ impl Datatype {
         Ok(datatype)
     }
 
-    /// Compiles the type to its normal form, so that buffers can use it.
+    /// Lets buffers use the type.
     pub fn commit(&self) {
         if let Some(derived) = self.derived() {
             let dense =
@@ -214,18 +222,9 @@ impl Datatype {
     #[inline]
     pub(crate) fn layout(&self) -> &Placed {
         static BASIC: [OnceLock<Placed>; Basic::ALL.len()] = [const { OnceLock::new() }; _];
-        let cell = match &self.0 {
-            Repr::Basic(basic) => &BASIC[*basic as usize],
-            Repr::Derived(derived) => &derived.layout,
-        };
-        cell.get_or_init(|| self.compile())
-    }
-
-    fn compile(&self) -> Placed {
         match &self.0 {
-            _ if self.size() == 0 => Placed::EMPTY,
-            Repr::Basic(basic) => layout::of_basic(*basic),
-            Repr::Derived(derived) => layout::compile(&derived.arrangement()),
+            Repr::Basic(basic) => BASIC[*basic as usize].get_or_init(|| layout::of_basic(*basic)),
+            Repr::Derived(derived) => &derived.layout,
         }
     }
 

@@ -1,6 +1,6 @@
 //! Type trees, their normal form, and the pack and reduction kernels (MPI 5.0, chapter 5).
 //!
-//! A [`Datatype`] remembers its [`Constructor`]. Commit compiles that tree to a layout, and a
+//! A [`Datatype`] remembers its [`Constructor`]. That tree is compiled to a layout, and a
 //! [`Buffer`] puts a layout at an address, where any range of its packed bytes can be read,
 //! written or listed. An [`Op`] bound to a type is a [`Reducer`]. Nothing here knows of ranks.
 

@@ -2,7 +2,7 @@
 
 use crate::constructor::{Arrangement, Blocks};
 use crate::error::error;
-use crate::simd::extremes;
+use crate::simd::{extremes, vectorized};
 use crate::{Basic, Error};
 
 #[cold]
@@ -117,14 +117,8 @@ impl Measures {
                 unit,
                 old,
             } => {
-                let (low, high) = extremes(displacements);
-                let (a, b) = (low.checked_mul(unit)?, high.checked_mul(unit)?);
-                sum.add_blocks(
-                    old.measures(),
-                    displacements.len() as i64,
-                    block,
-                    (a.min(b), a.max(b)),
-                )?;
+                let starts = scaled(extremes(displacements), unit)?;
+                sum.add_blocks(old.measures(), displacements.len() as i64, block, starts)?;
             }
             Arrangement::Listed {
                 blocks: Blocks::Varied(blocks),
@@ -132,18 +126,7 @@ impl Measures {
                 unit,
                 old,
             } => {
-                let old = old.measures();
-                let (mut copies, mut origins) = (0i64, (i64::MAX, i64::MIN));
-                for (&block, displacement) in blocks
-                    .iter()
-                    .zip(displacements)
-                    .filter(|(block, _)| **block > 0)
-                {
-                    let start = displacement.checked_mul(unit)?;
-                    origins = hull(origins, spread((start, start), block, old.extent)?);
-                    copies = copies.checked_add(block)?;
-                }
-                sum.add_blocks(old, copies, 1, origins)?;
+                sum.add_varied_blocks(old.measures(), blocks, displacements, unit)?;
             }
             Arrangement::Fields {
                 blocks,
@@ -210,16 +193,51 @@ impl Measures {
         Some(())
     }
 
+    /// Adds a list of blocks, of which there is at least one, in a pass that vectorizes.
+    fn add_varied_blocks(
+        &mut self,
+        old: &Self,
+        blocks: &[i64],
+        displacements: &[i64],
+        unit: i64,
+    ) -> Option<()> {
+        const NOTHING: Interval = (i64::MAX, i64::MIN);
+        let (copies, longest, places, origins) = vectorized(
+            #[inline(always)]
+            || {
+                let (mut copies, mut longest, mut places, mut origins) =
+                    (0i64, 0, NOTHING, NOTHING);
+                for (&block, &place) in blocks.iter().zip(displacements) {
+                    let first = place.wrapping_mul(unit);
+                    let last = first.wrapping_add((block - 1).wrapping_mul(old.extent));
+                    (copies, longest) = (copies.wrapping_add(block), longest.max(block));
+                    places = hull(places, if block > 0 { (place, place) } else { NOTHING });
+                    origins = hull(
+                        origins,
+                        if block > 0 {
+                            (first.min(last), first.max(last))
+                        } else {
+                            NOTHING
+                        },
+                    );
+                }
+                (copies, longest, places, origins)
+            },
+        );
+        if longest > 0 {
+            // If the longest block fits everywhere, nothing wrapped.
+            longest.checked_mul(blocks.len() as i64)?;
+            spread(scaled(places, unit)?, longest, old.extent)?;
+        }
+        self.add_blocks(old, copies, 1, origins)
+    }
+
     /// Works out `lb` and `extent`. Without an upper marker the extent is padded to the alignment.
     fn with_bounds(mut self) -> Option<Self> {
         let (first, end) = self.data.unzip();
         end.unwrap_or(0).checked_sub(first.unwrap_or(0))?;
         self.lb = self.lb_marker.or(first).or(self.ub_marker).unwrap_or(0);
-        self.extent = self
-            .ub_marker
-            .or(end)
-            .unwrap_or(self.lb)
-            .checked_sub(self.lb)?;
+        self.extent = self.ub_marker.or(end).unwrap_or(0).checked_sub(self.lb)?;
         if self.ub_marker.is_none() {
             let mask = i64::from(self.alignment) - 1;
             self.extent = self.extent.checked_add(mask)? & !mask;
@@ -238,6 +256,12 @@ fn spread((low, high): Interval, count: i64, stride: i64) -> Option<Interval> {
     ))
 }
 
+fn scaled((low, high): Interval, unit: i64) -> Option<Interval> {
+    let (a, b) = (low.checked_mul(unit)?, high.checked_mul(unit)?);
+    Some((a.min(b), a.max(b)))
+}
+
+#[inline(always)]
 fn hull(a: Interval, b: Interval) -> Interval {
     (a.0.min(b.0), a.1.max(b.1))
 }

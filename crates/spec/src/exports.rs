@@ -40,14 +40,15 @@ fn signature_and_block(procedure: &Procedure, symbol: &Symbol, abi: Abi) -> Stri
         }
     }
     let function = procedure.rust_name();
+    let entry = format!("Entry {{ abi: Abi::{abi:?}, large: {large} }}");
     let express = match procedure.express {
-        true => format!("if express::{function}({arguments}Abi::{abi:?}) {{ return 0; }}"),
+        true => format!("if express::{function}({arguments}{entry}) {{ return 0; }}"),
         false => String::new(),
     };
     let returns = match procedure.returns {
         Some(kind) => kind.rust_type(abi, large),
         None => {
-            arguments += &format!("Entry {{ abi: Abi::{abi:?}, large: {large} }}");
+            arguments += &entry;
             "i32"
         }
     };

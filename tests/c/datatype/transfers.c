@@ -103,12 +103,18 @@ static void a_partial_message_counts_its_elements(void)
     char packed[64];
     int position = 0, count;
     MPI_Pack(&sent, 1, type, packed, sizeof packed, &position, MPI_COMM_WORLD);
-    MPI_Pack("b", 1, MPI_CHAR, packed, sizeof packed, &position, MPI_COMM_WORLD);
-    CHECK_EQ(position, 16);
+    MPI_Count end = position;
+    MPI_Pack_c("b", 1, MPI_CHAR, packed, sizeof packed, &end, MPI_COMM_WORLD);
+    CHECK_EQ(end, 16);
+
+    struct record unpacked = {0};
+    position = 0;
+    MPI_Unpack(packed, end, &position, &unpacked, 1, type, MPI_COMM_WORLD);
+    CHECK(position == 15 && unpacked.value == 2.5);
 
     MPI_Status status;
     int peer = 1 - world_rank;
-    MPI_Sendrecv(packed, position, MPI_PACKED, peer, 0, received, 2, type, peer, 0, MPI_COMM_WORLD,
+    MPI_Sendrecv(packed, end, MPI_PACKED, peer, 0, received, 2, type, peer, 0, MPI_COMM_WORLD,
                  &status);
     CHECK(received[0].counts[2] == 3 && received[1].tag == 'b' && received[1].value == 0);
     MPI_Get_count(&status, type, &count);

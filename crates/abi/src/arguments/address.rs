@@ -3,8 +3,6 @@
 use std::ffi::c_char;
 use std::fmt;
 
-use weft_datatype::Borrowed;
-
 use super::null_pointer;
 use crate::Abi;
 use crate::prelude::*;
@@ -51,24 +49,11 @@ impl Address {
     /// `count` elements at this address.
     #[inline(always)]
     pub fn buffer(self, count: usize, datatype: &Datatype) -> Result<Buffer> {
-        self.can_hold(count, datatype)?;
-        Ok(Buffer::new(self.pointer, count, datatype)?)
-    }
-
-    /// As [`Self::buffer`], for use within the call only.
-    #[inline(always)]
-    pub fn borrowed_buffer(self, count: usize, datatype: &Datatype) -> Result<Borrowed<'_>> {
-        self.can_hold(count, datatype)?;
-        Ok(Buffer::borrowed(self.pointer, count, datatype)?)
-    }
-
-    #[inline(always)]
-    fn can_hold(self, count: usize, datatype: &Datatype) -> Result<()> {
         // Every constant that stands for an address is near zero, on one side or the other.
         if Self::may_be_constant(self.pointer) {
             check_constant(self.pointer, self.name, self.abi, count, datatype)?;
         }
-        Ok(())
+        Ok(Buffer::new(self.pointer, count, datatype)?)
     }
 
     /// The buffer of a message. Programs written for MPICH leave the type of an empty one null.

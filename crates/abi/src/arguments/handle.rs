@@ -215,6 +215,11 @@ impl<'c, T: Kind> HandlePlace<'c, T> {
 
     /// Deletes the object's attributes, takes its handle away, and leaves the null handle.
     pub fn free(&self) -> Result<T> {
+        self.free_with(T::clone)
+    }
+
+    /// As [`Self::free`], giving only what `last_look` makes of the object.
+    pub fn free_with<R>(&self, last_look: impl FnOnce(&T) -> R) -> Result<R> {
         let (call, handle) = (self.0.call, self.handle()?);
         let object = handle.object()?;
         if !handle.is_predefined() {
@@ -227,7 +232,7 @@ impl<'c, T: Kind> HandlePlace<'c, T> {
             ));
         }
         self.set_null()?;
-        Ok(object.value.clone())
+        Ok(last_look(&object.value))
     }
 
     pub fn set_null(&self) -> Result<()> {

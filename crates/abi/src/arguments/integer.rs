@@ -226,6 +226,20 @@ impl Ints {
         Ok(values)
     }
 
+    /// As `to_vec::<i64>`, in a loop that vectorizes because no element can be refused.
+    pub fn widened(self, len: usize) -> Result<Vec<i64>> {
+        self.require(len)?;
+        let words = self.words;
+        // SAFETY: the array has `len` elements.
+        let read =
+            |wide| (0..len).map(move |index| unsafe { Words { wide, ..words }.integer(index) });
+        Ok(if words.wide {
+            read(true).collect()
+        } else {
+            read(false).collect()
+        })
+    }
+
     pub fn set(self, index: usize, value: impl IntegerResult) -> Result<()> {
         self.require(1)?;
         // SAFETY: the array has room for what the call produces.

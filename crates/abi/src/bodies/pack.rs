@@ -11,7 +11,6 @@ struct Cursor {
 }
 
 impl Cursor {
-    #[inline(always)]
     fn new(buffer: Address, size: usize, place: IntPlace) -> Result<Self> {
         buffer.buffer(size, &Datatype::BYTE)?;
         Ok(Self {
@@ -23,7 +22,6 @@ impl Cursor {
     }
 
     /// Moves the position past the next `len` bytes, and returns their address.
-    #[inline(always)]
     fn take(self, len: usize) -> Result<*mut u8> {
         let Self {
             start,
@@ -47,7 +45,6 @@ fn overrun(len: usize, position: usize, size: usize) -> Error {
 }
 
 #[allow(clippy::too_many_arguments, reason = "the standard's parameters")]
-#[inline]
 pub fn pack(
     _: &Call,
     inbuf: Address,
@@ -58,7 +55,7 @@ pub fn pack(
     position: IntPlace,
     _: &Rc<Comm>,
 ) -> Result<()> {
-    let data = inbuf.borrowed_buffer(count, datatype)?;
+    let data = inbuf.buffer(count, datatype)?;
     let packed = Cursor::new(outbuf, size, position)?.take(data.len())?;
     // SAFETY: the program vouches for both buffers, and the packed bytes fit.
     unsafe { data.pack(0, packed, data.len()) };
@@ -66,7 +63,6 @@ pub fn pack(
 }
 
 #[allow(clippy::too_many_arguments, reason = "the standard's parameters")]
-#[inline]
 pub fn unpack(
     _: &Call,
     inbuf: Address,
@@ -77,7 +73,7 @@ pub fn unpack(
     datatype: &Datatype,
     _: &Rc<Comm>,
 ) -> Result<()> {
-    let data = outbuf.borrowed_buffer(count, datatype)?;
+    let data = outbuf.buffer(count, datatype)?;
     let packed = Cursor::new(inbuf, size, position)?.take(data.len())?;
     // SAFETY: as in `pack`.
     unsafe { data.unpack(0, packed, data.len()) };

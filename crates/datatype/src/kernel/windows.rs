@@ -6,7 +6,7 @@
 
 use std::arch::x86_64::*;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 use smallvec::SmallVec;
 
@@ -19,7 +19,9 @@ const WIDTH: usize = 64;
 /// A window costs about as much as this many plain moves of a fixed width.
 const MOVES_PER_WINDOW: usize = 3;
 /// Planning one period costs less than this many.
-const PLANNING_MOVES: usize = 2048;
+const PLANNING_MOVES: u128 = 2048;
+/// A node that never moves so much at once is planned after this many uses.
+const UNPLANNED_USES: u8 = 4;
 /// Runs that are longer than this on average are better copied one by one.
 const LONGEST_MEAN_RUN: usize = 256;
 /// A repeat is unrolled to a period of at most this many runs, and about this many bytes.
@@ -54,7 +56,7 @@ pub(crate) struct Windows {
 pub(crate) struct Plan {
     windows: OnceLock<Option<Windows>>,
     /// Only a hint of when to plan, so accesses need no order.
-    was_used: AtomicBool,
+    uses: AtomicU8,
 }
 
 impl Node {
@@ -73,10 +75,11 @@ impl Node {
     #[inline(never)]
     fn plan_windows(&self, len: usize) -> Option<&Windows> {
         // Planning costs a few passes over one period, which for a list is the whole node.
-        let pays_at_once = matches!(self.shape, Shape::Repeat { .. })
-            && len / (self.size / self.runs) >= PLANNING_MOVES;
-        if !pays_at_once && len <= self.size && !self.plan.was_used.load(Relaxed) {
-            self.plan.was_used.store(true, Relaxed);
+        let many_periods = matches!(self.shape, Shape::Repeat { .. }) || len > self.size;
+        let many_runs = len as u128 * self.runs as u128 >= PLANNING_MOVES * self.size as u128;
+        let uses = self.plan.uses.load(Relaxed);
+        if !(many_periods && many_runs) && uses < UNPLANNED_USES {
+            self.plan.uses.store(uses + 1, Relaxed);
             return None;
         }
         self.plan

@@ -1,5 +1,8 @@
 //! The loops of the predefined reductions.
 
+use half::f16;
+use half::slice::HalfFloatSliceExt;
+
 use super::number::{Arithmetic, Ordered, Truth};
 
 use crate::simd::vectorized;
@@ -96,6 +99,36 @@ unsafe fn elements<T, O: Operation<T>>(a: *const T, b: *const T, out: *mut T, co
             (0..count).for_each(|i| element::<T, O>(out, b, out, i));
         } else {
             (0..count).for_each(|i| element::<T, O>(a, b, out, i));
+        }
+    }
+}
+
+/// A [`Kernel`] for `f16`, which computes in `f32` and converts many elements at a time. `f32` has
+/// enough digits that rounding twice gives the result of rounding once.
+pub(super) unsafe fn halves<O: Operation<f32>>(
+    a: *const u8,
+    b: *const u8,
+    out: *mut u8,
+    count: usize,
+) {
+    const BATCH: usize = 128;
+    let (mut narrow, mut wide) = ([f16::ZERO; BATCH], [[0f32; BATCH]; 2]);
+    for first in (0..count).step_by(BATCH) {
+        let (len, start) = (BATCH.min(count - first), first * size_of::<f16>());
+        let narrow = &mut narrow[..len];
+        // SAFETY: the batch exists in all three, and fits the arrays here.
+        unsafe {
+            for (operand, wide) in [a, b].into_iter().zip(&mut wide) {
+                operand
+                    .add(start)
+                    .copy_to(narrow.as_mut_ptr().cast(), size_of_val(narrow));
+                narrow.convert_to_f32_slice(&mut wide[..len]);
+            }
+            let [left, right] = wide.each_mut().map(|wide| wide.as_mut_ptr().cast());
+            vector::<f32, O>(left, right, right, len);
+            narrow.convert_from_f32_slice(&wide[1][..len]);
+            out.add(start)
+                .copy_from(narrow.as_ptr().cast(), size_of_val(narrow));
         }
     }
 }

@@ -107,7 +107,8 @@ const fn scalar_arithmetic<T: Arithmetic>(op: Builtin) -> Option<Kernel> {
 
 const fn real(op: Builtin, number: Scalar) -> Option<Kernel> {
     match number {
-        Scalar::F16 => scalar_arithmetic::<f16>(op),
+        Scalar::F16 if matches!(op, Builtin::Sum) => Some(halves::<Sum>),
+        Scalar::F16 => Some(halves::<Prod>),
         Scalar::Bf16 => vector_arithmetic::<bf16>(op),
         Scalar::F32 => vector_arithmetic::<f32>(op),
         Scalar::F64 => vector_arithmetic::<f64>(op),

@@ -45,8 +45,7 @@ impl Case {
         }
     }
 
-    /// The whole message and a partition of it. The whole comes twice, because a layout may
-    /// change its kernel after the first use.
+    /// The whole message and a partition of it, twice: a layout changes kernel after a few uses.
     fn ranges(&mut self) -> Vec<Range<usize>> {
         let len = self.places.len();
         let mut cuts: Vec<_> = (0..3)
@@ -54,10 +53,8 @@ impl Case {
             .chain([0, len])
             .collect();
         cuts.sort();
-        [0..len, 0..len]
-            .into_iter()
-            .chain(cuts.windows(2).map(|cut| cut[0]..cut[1]))
-            .collect()
+        let once = std::iter::once(0..len).chain(cuts.windows(2).map(|cut| cut[0]..cut[1]));
+        once.clone().chain(once).collect()
     }
 
     fn packed(&self, range: Range<usize>) -> Vec<u8> {

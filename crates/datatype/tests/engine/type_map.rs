@@ -171,7 +171,7 @@ impl TypeMap {
             .map(|entry| entry.0.alignment())
             .max()
             .unwrap_or(1);
-        let unpadded = self.true_bounds().map_or(0, |bounds| bounds.1 - self.lb());
+        let unpadded = self.true_bounds().map_or(0, |bounds| bounds.1) - self.lb();
         unpadded + (-unpadded).rem_euclid(alignment as i64)
     }
 

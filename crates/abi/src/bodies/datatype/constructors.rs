@@ -74,7 +74,7 @@ pub fn indexed(
     displacements: Ints,
     old: &Datatype,
 ) -> Result<Datatype> {
-    let (blocks, displacements) = (blocks.to_vec(count)?, displacements.to_vec(count)?);
+    let (blocks, displacements) = (blocks.widened(count)?, displacements.widened(count)?);
     make(
         call,
         Constructor::Indexed {
@@ -92,7 +92,7 @@ pub fn hindexed(
     displacements: Ints,
     old: &Datatype,
 ) -> Result<Datatype> {
-    let (blocks, displacements) = (blocks.to_vec(count)?, displacements.to_vec(count)?);
+    let (blocks, displacements) = (blocks.widened(count)?, displacements.widened(count)?);
     make(
         call,
         Constructor::Hindexed {
@@ -110,7 +110,7 @@ pub fn indexed_block(
     displacements: Ints,
     old: &Datatype,
 ) -> Result<Datatype> {
-    let displacements = displacements.to_vec(count)?;
+    let displacements = displacements.widened(count)?;
     make(
         call,
         Constructor::IndexedBlock {
@@ -128,7 +128,7 @@ pub fn hindexed_block(
     displacements: Ints,
     old: &Datatype,
 ) -> Result<Datatype> {
-    let displacements = displacements.to_vec(count)?;
+    let displacements = displacements.widened(count)?;
     make(
         call,
         Constructor::HindexedBlock {
@@ -146,7 +146,7 @@ pub fn structure(
     displacements: Ints,
     types: Handles<Datatype>,
 ) -> Result<Datatype> {
-    let (blocks, displacements) = (blocks.to_vec(count)?, displacements.to_vec(count)?);
+    let (blocks, displacements) = (blocks.widened(count)?, displacements.widened(count)?);
     make(
         call,
         Constructor::Struct {
@@ -178,9 +178,9 @@ pub fn subarray(
     old: &Datatype,
 ) -> Result<Datatype> {
     let subarray = Subarray {
-        sizes: sizes.to_vec(dimensions)?,
-        subsizes: subsizes.to_vec(dimensions)?,
-        starts: starts.to_vec(dimensions)?,
+        sizes: sizes.widened(dimensions)?,
+        subsizes: subsizes.widened(dimensions)?,
+        starts: starts.widened(dimensions)?,
         order: order_of(order)?,
         old: old.clone(),
     };
@@ -217,7 +217,7 @@ pub fn darray(
     let darray = Darray {
         size,
         rank,
-        gsizes: gsizes.to_vec(dimensions)?,
+        gsizes: gsizes.widened(dimensions)?,
         distributions: distributions.map(distribution).collect::<Result<_>>()?,
         dargs: dargs.to_vec(dimensions)?.into_iter().map(darg).collect(),
         psizes: psizes.to_vec(dimensions)?,

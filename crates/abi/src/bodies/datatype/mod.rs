@@ -19,7 +19,7 @@ pub fn free(call: &Call, datatype: HandlePlace<Datatype>) -> Result<()> {
             "{handle} is a Fortran kind, which is predefined and cannot be freed"
         ));
     }
-    datatype.free().map(drop)
+    datatype.free_with(|_| ())
 }
 
 pub fn size(_: &Call, datatype: &Datatype) -> Result<usize> {
