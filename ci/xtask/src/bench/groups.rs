@@ -48,6 +48,6 @@ pub const GROUPS: &[Group] = &[
     Group { name: "rma", source: "rma", ranks: 2, cpus: None, link: Link::Node, timed: Timed::Rows, target: 2.0 },
     Group { name: "datatype", source: "datatype", ranks: 2, cpus: None, link: Link::Node, timed: Timed::Rows, target: 3.0 },
     Group { name: "tcp", source: "p2p", ranks: 2, cpus: None, link: Link::Tcp, timed: Timed::Rows, target: 1.5 },
-    Group { name: "loops", source: "datatype", ranks: 2, cpus: None, timed: Timed::RowsAgainst("datatype_loops"), target: 1.0 },
+    Group { name: "loops", source: "datatype", ranks: 2, cpus: None, link: Link::Node, timed: Timed::RowsAgainst("datatype_loops"), target: 1.0 },
     Group { name: "launch", source: "launch", ranks: 8, cpus: Some(2), link: Link::Node, timed: Timed::WholeJob, target: 10.0 },
 ];
