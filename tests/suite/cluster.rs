@@ -83,6 +83,14 @@ fn mpiexec_fills_the_allocation() {
 }
 
 #[test]
+fn a_node_whose_host_name_has_a_domain_is_still_reached_through_srun() {
+    let script = r#"salloc -N2 sh -c 'hostname node1.test; mpiexec "$ROLL_CALL"'"#;
+    on_cluster(script, |job| {
+        job.called_the_roll(&[0, 1]).printed("host=node1 ")
+    });
+}
+
+#[test]
 fn input_and_output_pass_through_srun_unchanged() {
     let script = "head -c 3000000 /dev/urandom >data; salloc -N3 mpiexec cat <data | cmp - data";
     on_cluster(script, Finished::succeeded);

@@ -54,6 +54,16 @@ pub fn ensure(packages: &[Package]) -> Result<()> {
     }
 
     eprintln!("Installing {names}");
+    if missing.contains(&"openssh-server") {
+        // Debian starts a server on every interface unless this file exists.
+        const SWITCH: &str = "/etc/ssh/sshd_not_to_be_run";
+        std::fs::create_dir_all("/etc/ssh")?;
+        std::fs::write(
+            SWITCH,
+            "Weft's tests installed sshd. Remove this file to let it run.\n",
+        )?;
+        eprintln!("Created {SWITCH}, so that this machine does not start accepting logins");
+    }
     let apt_get = || {
         let mut command = Command::new(if is_root { "env" } else { "sudo" });
         command.args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]);

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 use crate::packages::{self, Package, Sign};
 use crate::workspace::{self, cargo, command};
@@ -11,7 +11,7 @@ use crate::{demo, install};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Leave out the linters, and the tests that need outside programs or a cluster
+    /// Leave out the linters, and the tests of build systems, prebuilt programs and the cluster
     #[arg(long)]
     quick: bool,
 }
@@ -58,7 +58,7 @@ pub fn run(options: &Options) -> Result<()> {
                 .args(everything)
                 .args(["--", "-D", "warnings"]),
         )?;
-        if skipped.unless("shellcheck", packages::ensure(LINTERS))? {
+        if skipped.can_run("shellcheck", packages::ensure(LINTERS))? {
             workspace::run(command("shellcheck").args(shell_scripts()?))?;
         }
     }
@@ -72,7 +72,7 @@ pub fn run(options: &Options) -> Result<()> {
         "--",
     ]);
     for (module, packages) in TIERS {
-        if options.quick || !skipped.unless(module, packages::ensure(packages))? {
+        if options.quick || !skipped.can_run(module, prepare(module, packages))? {
             tests.args(["--skip", &format!("{module}::")]);
         }
     }
@@ -89,12 +89,19 @@ pub fn run(options: &Options) -> Result<()> {
     Ok(())
 }
 
+fn prepare(tier: &str, packages: &[Package]) -> Result<()> {
+    // Checked first, so that no daemons are installed for a user who cannot run them.
+    let is_root = rustix::process::geteuid().is_root();
+    ensure!(tier != "cluster" || is_root, "it needs root");
+    packages::ensure(packages)
+}
+
 /// The tiers that could not run here, and why.
 struct Skipped(Vec<String>);
 
 impl Skipped {
     /// Whether a tier can run. With CI=true it is an error if not.
-    fn unless(&mut self, tier: &str, readiness: Result<()>) -> Result<bool> {
+    fn can_run(&mut self, tier: &str, readiness: Result<()>) -> Result<bool> {
         let Err(reason) = readiness else {
             return Ok(true);
         };

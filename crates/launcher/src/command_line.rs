@@ -29,6 +29,9 @@ pub struct JobOptions {
     /// share, none, hwthread, core, core:N, l1cache, l2cache, l3cache, numa or socket
     #[arg(long, value_name = "POLICY", default_value_t)]
     pub bind_to: Policy,
+    /// Without -n or hosts, start a rank for each hardware thread instead of each core
+    #[arg(long)]
+    pub use_hwthread_cpus: bool,
     /// Print each rank's host and CPUs before it starts
     #[arg(long)]
     pub report_bindings: bool,
@@ -36,7 +39,7 @@ pub struct JobOptions {
     #[arg(long, short = 'l', visible_alias = "prepend-rank")]
     pub tag_output: bool,
     /// After this long, print the call that each rank waits in and end the job with status 124
-    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, env = "MPIEXEC_TIMEOUT")]
     pub timeout: Option<Duration>,
     /// Take the hosts from a file of lines such as "NAME:4" or "NAME slots=4"
     #[arg(long, short = 'f', visible_alias = "machinefile", value_name = "FILE")]
@@ -57,7 +60,7 @@ pub struct JobOptions {
     #[arg(long, visible_aliases = ["allow-run-as-root", "genvall", "envall"])]
     oversubscribe: bool,
     /// Open MPI's parameters are ignored, with a notice
-    #[arg(long, alias = "gmca", num_args = 1..=2, value_names = ["NAME", "VALUE"])]
+    #[arg(long, aliases = ["gmca", "prtemca"], num_args = 1..=2, value_names = ["NAME", "VALUE"])]
     pub mca: Vec<String>,
 }
 

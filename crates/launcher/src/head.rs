@@ -14,12 +14,12 @@ use weft_topology::{Machine, range_list};
 
 use crate::addresses::{Addresses, Key};
 use crate::command_line::JobOptions;
-use crate::node;
 use crate::output::{self, Console};
 use crate::plan::Plan;
 use crate::protocol::{Ending, Event, Exit, Order, Orders};
 use crate::remote::{self, Route};
 use crate::signals::{self, SignalSet};
+use crate::{guard, node};
 
 /// After a failure, for the other ranks to print their own errors.
 const LAST_WORDS: Duration = Duration::from_millis(150);
@@ -83,12 +83,8 @@ pub fn run(plan: Plan, machine: Machine, route: Option<Route>, job: &JobOptions)
         tell_of_output(Input::OutputWritten);
     })?;
 
-    let (handled, tell_of_signal) = (SignalSet::of(signals::handled()), tell.clone());
-    thread::Builder::new().spawn(move || {
-        loop {
-            tell_of_signal(Input::Signal(handled.wait()));
-        }
-    })?;
+    let tell_of_signal = tell.clone();
+    thread::Builder::new().spawn(move || watch_signals(tell_of_signal))?;
 
     let plan = Arc::new(plan);
     let report = move |node, event| tell(Input::Node(node, event));
@@ -137,6 +133,20 @@ pub fn run(plan: Plan, machine: Machine, route: Option<Route>, job: &JobOptions)
         output::say(message);
     }
     Ok(status)
+}
+
+fn watch_signals(tell: impl Fn(Input)) {
+    let handled = SignalSet::of(signals::handled());
+    loop {
+        let signal = handled.wait();
+        tell(Input::Signal(signal));
+        if signal == signals::ORPHANED.as_raw() {
+            // Nobody is left to end this process if the head is stuck writing to a full stderr.
+            thread::sleep(ANSWER);
+            guard::kill_descendants();
+            std::process::exit(1);
+        }
+    }
 }
 
 impl Head {
@@ -295,7 +305,12 @@ impl Head {
             let mut states = Vec::from_iter(std::mem::take(&mut self.states));
             states.sort_by_key(|(_, ranks)| ranks[0]);
             for (state, ranks) in states {
-                output::say(format_args!("rank {} {state}", range_list(ranks)));
+                let subject = if ranks.len() == 1 {
+                    "rank"
+                } else {
+                    "each of ranks"
+                };
+                output::say(format_args!("{subject} {} {state}", range_list(ranks)));
             }
         }
     }

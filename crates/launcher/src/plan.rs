@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use weft_bootstrap::Secret;
 use weft_topology::{Machine, Policy};
 
-use crate::command_line::{CommandLine, MAX_RANKS};
-use crate::hosts::{self, Host, Placement, Slots};
+use crate::command_line::{CommandLine, JobOptions, MAX_RANKS};
+use crate::hosts::{self, Host, MapBy, Placement, Slots};
 use crate::output;
 
 #[derive(Serialize, Deserialize)]
@@ -49,19 +49,28 @@ impl Plan {
         }
         let mut map_by = job.map_by.unwrap_or_default();
         map_by.ranks_per_node = job.ppn.or(map_by.ranks_per_node);
-        let cores_per_rank = map_by.cores_per_rank.map_or(1, usize::from);
-        let local_slots = (machine.cores().len() / cores_per_rank).max(1) as u32;
+        // Slurm may know this host by another of its names.
+        let own_entry = allocation
+            .iter()
+            .find(|host| hosts::is_this_host(&host.name));
+        let own_name = own_entry.map_or_else(hosts::this_host, |host| host.name.clone());
         let hosts = match &job.hostfile {
             Some(file) => hosts::read_file(file)?,
-            None if allocation.is_empty() => vec![Host::new(hosts::this_host(), local_slots)],
+            None if allocation.is_empty() => {
+                vec![Host::new(&own_name, local_slots(machine, job, map_by)?)]
+            }
             None => allocation.to_vec(),
         };
 
-        let mut slots = Slots::new(hosts, map_by)?;
+        let mut slots = Slots::new(hosts, map_by, &own_name)?;
         let (mut programs, mut placement) = (Vec::new(), Placement::default());
         for options in &command_line.programs {
             if !options.host.is_empty() {
-                slots = Slots::new(hosts::parse_list(&options.host.join(","))?, map_by)?;
+                slots = Slots::new(
+                    hosts::parse_list(&options.host.join(","))?,
+                    map_by,
+                    &own_name,
+                )?;
             }
             let default_ranks = if command_line.programs.len() == 1 {
                 slots.count()
@@ -115,6 +124,19 @@ impl Plan {
             .filter(|&(rank, _)| self.nodes[rank as usize] == node)
             .collect()
     }
+}
+
+/// How many ranks this host has room for.
+fn local_slots(machine: &Machine, job: &JobOptions, map_by: MapBy) -> Result<u32> {
+    let mut cpus = match job.use_hwthread_cpus {
+        true => machine.cpus.len(),
+        false => machine.cores().len(),
+    };
+    if machine.is_real {
+        // A container's quota may be less than the cores that it sees.
+        cpus = cpus.min(std::thread::available_parallelism()?.get());
+    }
+    Ok((cpus / map_by.cores_per_rank.map_or(1, usize::from)).max(1) as u32)
 }
 
 fn variables<'a>(words: impl Iterator<Item = &'a OsString>) -> Result<Vec<(OsString, OsString)>> {

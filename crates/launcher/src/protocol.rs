@@ -19,6 +19,15 @@ pub enum Order {
     Kill,
 }
 
+impl Order {
+    pub fn ends_the_job(&self) -> bool {
+        matches!(
+            self,
+            Self::Kill | Self::Signal(libc::SIGINT | libc::SIGTERM | libc::SIGHUP)
+        )
+    }
+}
+
 /// From a node to the head.
 #[derive(Serialize, Deserialize)]
 pub enum Event {

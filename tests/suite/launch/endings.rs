@@ -104,7 +104,7 @@ fn nothing_outlives_a_killed_mpiexec() {
 
 #[test]
 fn the_timeout_shows_what_each_rank_waits_in() {
-    run(r#"mpiexec --timeout 3 -n 2 "$ENDINGS" deadlock : sleep 1000"#)
+    run(r#"MPIEXEC_TIMEOUT=3 mpiexec -n 2 "$ENDINGS" deadlock : sleep 1000"#)
         .exited_with(124)
         .reported("waits in MPI_Recv")
         .reported("has not called MPI_Init")

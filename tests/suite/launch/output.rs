@@ -74,6 +74,15 @@ fn a_reader_that_stalls_does_not_stop_the_timeout() {
 }
 
 #[test]
+fn a_reader_that_stalls_does_not_keep_a_killed_job_alive() {
+    run(
+        "mkfifo unread; exec 3<>unread; mpiexec -n 2 sh -c 'echo >>log; exec yes' &>unread &
+        await_lines 2 log; sleep 0.2; kill -QUIT $!; sleep 0.2; kill -KILL $!; wait $!",
+    )
+    .exited_with(137);
+}
+
+#[test]
 fn a_slow_filter_behind_a_rank_gets_to_finish() {
     run("mpiexec -n 1 bash -c 'echo kept > >(sleep 0.2; cat)'").printed_lines(&["kept"]);
 }

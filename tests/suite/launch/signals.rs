@@ -38,6 +38,11 @@ fn a_job_that_has_to_be_killed_does_not_count_as_a_success() {
 }
 
 #[test]
+fn a_job_that_is_still_starting_can_be_interrupted() {
+    run("mpiexec -n 200 sh -c '[ $WEFT_RANK != 0 ] || kill -INT $PPID; exec sleep 1000'").failed();
+}
+
+#[test]
 fn under_nohup_a_hangup_is_ignored() {
     run(r#"
         nohup mpiexec -n 1 sh -c 'echo; sleep 0.3' >log &

@@ -7,7 +7,7 @@ use std::str::FromStr;
 use anyhow::{Result, ensure};
 use weft_topology::Level;
 
-use super::{Host, is_this_host, this_host};
+use super::{Host, is_this_host};
 
 /// The value of `--map-by`.
 #[derive(Clone, Copy, Debug, Default)]
@@ -63,11 +63,12 @@ pub struct Slots {
 }
 
 impl Slots {
-    pub fn new(mut hosts: Vec<Host>, map_by: MapBy) -> Result<Self> {
+    /// Every name for this host becomes `own_name`, so that they make one node.
+    pub fn new(mut hosts: Vec<Host>, map_by: MapBy, own_name: &str) -> Result<Self> {
         hosts.retain(|host| host.slots > 0);
         ensure!(!hosts.is_empty(), "the list of hosts has no slots");
         for host in hosts.iter_mut().filter(|host| is_this_host(&host.name)) {
-            host.name = this_host();
+            host.name = own_name.into();
         }
         if map_by.by_node || map_by.ranks_per_node.is_some() {
             hosts = merge_repeats(hosts);
@@ -162,7 +163,7 @@ mod tests {
     /// The host of each rank, as one letter.
     fn place(hosts: &str, map_by: &str, ranks: u32) -> String {
         let hosts = crate::hosts::parse_list(hosts).unwrap();
-        let mut slots = Slots::new(hosts, map_by.parse().unwrap()).unwrap();
+        let mut slots = Slots::new(hosts, map_by.parse().unwrap(), "H").unwrap();
         let mut placement = Placement::default();
         placement.extend(&mut slots, ranks).unwrap();
         let host = |&node: &u32| placement.hosts[node as usize].as_str();
@@ -173,6 +174,7 @@ mod tests {
     fn slots_fill_in_order_and_then_again() {
         assert_eq!(place("a:2,b,c:0", "slot", 7), "aabaaba");
         assert_eq!(place("a,b,A", "slot", 4), "abaa");
+        assert_eq!(place("localhost,a,127.0.0.1", "slot", 3), "HaH");
     }
 
     #[test]

@@ -3,14 +3,14 @@
 mod rank;
 mod spawn;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::thread;
 use std::time::Instant;
 
-use anyhow::{Context, Error, Result};
+use anyhow::{Context, Error, Result, bail};
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 use rustix::io::retry_on_intr;
 use rustix::pipe::{PipeFlags, pipe_with};
@@ -31,6 +31,8 @@ use spawn::{NotRunnable, Spawner};
 struct Node<'a> {
     plan: &'a Plan,
     orders: Receiver<Order>,
+    /// Orders that have been received and not yet obeyed.
+    deferred: VecDeque<Order>,
     bell: Arc<OwnedFd>,
     report: &'a dyn Fn(Event),
     child_exits: OwnedFd,
@@ -90,6 +92,7 @@ impl<'a> Node<'a> {
         Ok(Self {
             plan,
             orders,
+            deferred: VecDeque::new(),
             bell,
             report,
             child_exits: SignalSet::of([libc::SIGCHLD]).descriptor()?,
@@ -117,14 +120,7 @@ impl<'a> Node<'a> {
 
         let mut collector = Collector::new(plan.show_prompts);
         let (all_dead, alive) = pipe_with(PipeFlags::CLOEXEC)?;
-        let started = members.iter().zip(&bindings).enumerate().try_for_each(
-            |(local_rank, (&(rank, program), binding))| {
-                let leader = spawner.spawn(rank, local_rank, program, binding, &mut collector)?;
-                self.ranks.push(Rank::new(rank, leader));
-                // Early ranks get on with their start-up while the later ones are started.
-                self.serve_requests()
-            },
-        );
+        let started = self.start_ranks(&spawner, &members, &bindings, &mut collector);
         let collecting = thread::Builder::new().spawn(move || collector.run(all_dead, &pieces));
         let outcome = started.and_then(|()| match &collecting {
             Ok(_) => self.supervise(),
@@ -138,6 +134,28 @@ impl<'a> Node<'a> {
         drop(alive);
         let collected = collecting?.join().expect("the collector does not panic");
         outcome.and(collected.context("cannot read the ranks' output"))
+    }
+
+    fn start_ranks(
+        &mut self,
+        spawner: &Spawner,
+        members: &[(u32, usize)],
+        bindings: &[Binding],
+        collector: &mut Collector,
+    ) -> Result<()> {
+        for (local_rank, (&(rank, program), binding)) in members.iter().zip(bindings).enumerate() {
+            let leader = spawner.spawn(rank, local_rank, program, binding, collector)?;
+            self.ranks.push(Rank::new(rank, leader));
+            // Early ranks get on with their start-up while the later ones are started.
+            self.serve_requests()?;
+            // Orders are meant for all ranks, so they wait, unless they would undo the work.
+            self.deferred.extend(self.orders.try_iter());
+            let remaining = members.len() - self.ranks.len();
+            if remaining > 0 && self.deferred.iter().any(Order::ends_the_job) {
+                bail!("stopped with {remaining} ranks not yet started");
+            }
+        }
+        Ok(())
     }
 
     fn supervise(&mut self) -> Result<()> {
@@ -199,7 +217,8 @@ impl<'a> Node<'a> {
     fn obey_orders(&mut self) -> Result<()> {
         // Silences the bell, which fails if it has not rung.
         let _ = rustix::io::read(&self.bell, &mut [0; 8]);
-        while let Ok(order) = self.orders.try_recv() {
+        self.deferred.extend(self.orders.try_iter());
+        while let Some(order) = self.deferred.pop_front() {
             match order {
                 Order::Signal(signal) => self.ranks.iter().for_each(|rank| rank.signal(signal)),
                 Order::ReportStates => {
