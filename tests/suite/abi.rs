@@ -103,11 +103,15 @@ fn every_symbol_that_a_binary_may_import_is_exported() {
     let Some(mpich) = outside::mpich() else {
         return;
     };
+    let mpich_abi = public_symbols(&mpich.join("lib/libmpi.so.12"));
+    // Its library for the standard ABI also exports names that no header of that ABI declares.
+    let header = fs::read_to_string(mpich.join("include/mpi_abi.h")).unwrap();
+    let mut standard_abi = public_symbols(&mpich.join("lib/libmpi_abi.so.1"));
+    standard_abi.retain(|name| header.contains(&format!(" {name}(")));
     for (theirs, ours) in [
-        ("lib/libmpi.so.12", "lib/mpich/libmpi.so.12"),
-        ("lib/libmpi_abi.so.1", "lib/libmpi_abi.so.1"),
+        (mpich_abi, "lib/mpich/libmpi.so.12"),
+        (standard_abi, "lib/libmpi_abi.so.1"),
     ] {
-        let theirs = public_symbols(&mpich.join(theirs));
         let lacking = &theirs - &public_symbols(&installed(ours));
         assert!(
             theirs.len() > 1300 && lacking.is_empty(),

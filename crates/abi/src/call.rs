@@ -124,6 +124,18 @@ impl Call {
         }
     }
 
+    /// One copy of [`run`](Self::run) for all procedures that are not marked `@hot`.
+    #[inline(never)]
+    pub fn run_shared(
+        name: &'static &'static str,
+        entry: Entry,
+        subject: Subject,
+        anytime: bool,
+        body: &dyn Fn(&Self) -> Result<()>,
+    ) -> c_int {
+        Self::run(name, entry, subject, anytime, body)
+    }
+
     #[inline(always)]
     pub fn abi(&self) -> Abi {
         self.entry.abi

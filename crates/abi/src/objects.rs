@@ -55,6 +55,8 @@ pub trait Kind: Clone + 'static {
     const PREDEFINED_MAY_BE_FREED: bool = false;
     /// Whether its handle is a pointer in the MPICH ABI too.
     const ALWAYS_A_POINTER: bool = false;
+    /// Whether to inline the look-up of the handles that the program made, and not of constants.
+    const HOT_AND_NEVER_PREDEFINED: bool = false;
 
     fn table() -> &'static Gated<Table<Self>>;
 

@@ -70,5 +70,5 @@ pub fn unsupported(name: &'static &'static str, entry: Entry, subject: Subject) 
             "Weft does not have this call yet"
         ))
     };
-    Call::run(name, entry, subject, true, refuse)
+    Call::run_shared(name, entry, subject, true, &refuse)
 }

@@ -80,7 +80,13 @@ fn checked_call(procedure: &Procedure) -> String {
         return format!("    unsupported(&{name:?}, entry, {subject})\n");
     };
 
-    let [mut wrappers, mut arguments, mut results, mut stores] = [const { String::new() }; 4];
+    let [
+        mut wrappers,
+        mut arguments,
+        mut results,
+        mut stores,
+        mut on_error,
+    ] = [const { String::new() }; 5];
     for parameter in procedure.fixed_parameters() {
         let (variable, result) = (parameter.rust_name(), format!("new_{}", parameter.name));
         wrappers += &format!("        let {variable} = {};\n", wrapper(parameter));
@@ -91,6 +97,9 @@ fn checked_call(procedure: &Procedure) -> String {
                 ""
             };
             wrappers += &format!("        {guard}{{ {variable}.require()?; }}\n");
+            if parameter.kind.form == Form::Handle {
+                on_error += &format!(".inspect_err(|_| {variable}.abandon())");
+            }
             results += &format!("{result}, ");
             stores += &format!("        {guard}{{ Output::store({result}, &{variable})?; }}\n");
         } else if parameter.hint {
@@ -104,9 +113,13 @@ fn checked_call(procedure: &Procedure) -> String {
         Some((body, constants)) => (body, format!("{constants}, ")),
         None => (body, String::new()),
     };
+    let (run, closure) = match procedure.hot {
+        true => ("run", "#[inline(always)]"),
+        false => ("run_shared", "&"),
+    };
     format!(
-        "    Call::run(&{name:?}, entry, {subject}, {anytime}, #[inline(always)] |call| unsafe {{\n\
-         {wrappers}        let ({results}) = {body}(call, {constants}{arguments})?;\n\
+        "    Call::{run}(&{name:?}, entry, {subject}, {anytime}, {closure} |call| unsafe {{\n\
+         {wrappers}        let ({results}) = {body}(call, {constants}{arguments}){on_error}?;\n\
          {stores}        Ok(())\n    }})\n"
     )
 }

@@ -72,6 +72,8 @@ pub struct Procedure {
     pub mpich_large: bool,
     /// `@express`: the function of its name in the front end's `express` module is tried first.
     pub express: bool,
+    /// `@hot`: has its own inlined copy of the code that opens and closes a call.
+    pub hot: bool,
 }
 
 /// One C function of a procedure.
@@ -112,9 +114,16 @@ impl Procedure {
         };
         let (name, rest) = signature.split_once('(')?;
         let (parameters, rest) = rest.split_once(')')?;
-        let (returns, [anytime, no_handler, mpich_only, mpich_large, express]) = split_marks(
+        let (returns, [anytime, no_handler, mpich_only, mpich_large, express, hot]) = split_marks(
             rest,
-            ["anytime", "no_handler", "mpich", "mpich_large", "express"],
+            [
+                "anytime",
+                "no_handler",
+                "mpich",
+                "mpich_large",
+                "express",
+                "hot",
+            ],
         )?;
         let returns = match returns {
             "" => None,
@@ -131,6 +140,7 @@ impl Procedure {
             mpich_only,
             mpich_large,
             express,
+            hot,
         })
     }
 

@@ -76,12 +76,13 @@ static void every_value_is_deleted_once(void)
 static void a_failing_callback_fails_the_call(void)
 {
     int key;
-    MPI_Comm comm, copy;
+    MPI_Comm comm, copy = MPI_COMM_SELF;
     test_return_errors();
     MPI_Comm_create_keyval(copy_plus_state, note_deletion, &key, NULL);
     MPI_Comm_dup(MPI_COMM_WORLD, &comm);
     MPI_Comm_set_attr(comm, key, (void *)1);
     CHECK_ERROR(MPI_Comm_dup(comm, &copy), MPI_ERR_NO_MEM);
+    CHECK(copy == MPI_COMM_NULL);
     deleted.result = MPI_ERR_IO;
     CHECK_ERROR(MPI_Comm_free(&comm), MPI_ERR_IO);
     CHECK_EQ(value_of(comm, key), 1);

@@ -12,7 +12,8 @@ static int count_members(const char *pset)
     MPI_Group_from_session_pset(session, pset, &group);
     MPI_Comm_create_from_group(group, "count", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
     MPI_Allreduce(MPI_IN_PLACE, &members, 1, MPI_INT, MPI_SUM, comm);
-    MPI_Comm_free(&comm);
+    MPI_Comm_disconnect(&comm);
+    CHECK(comm == MPI_COMM_NULL);
     MPI_Group_free(&group);
     MPI_Session_finalize(&session);
     CHECK(session == MPI_SESSION_NULL);
@@ -49,6 +50,9 @@ int main(int argc, char **argv)
 
     test_init(argc, argv);
     CHECK_EQ(before_init, world_size);
+    MPI_Comm parent = MPI_COMM_SELF;
+    MPI_Comm_get_parent(&parent);
+    CHECK(parent == MPI_COMM_NULL);
     RUN(process_sets_are_listed_with_their_sizes);
     int result = test_finish();
 

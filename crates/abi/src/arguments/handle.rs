@@ -35,14 +35,27 @@ impl<'c, T: Kind> Handle<'c, T> {
 
     #[inline(always)]
     pub fn object(&self) -> Result<&Object<T>> {
-        let table = T::table().get(self.call);
-        if let Some(object) = table.predefined(self.raw) {
-            return Ok(object);
+        if T::HOT_AND_NEVER_PREDEFINED {
+            return self.look_up();
         }
-        match table.get(self.raw) {
+        match T::table().get(self.call).predefined(self.raw) {
+            Some(object) => Ok(object),
+            None => self.look_up_out_of_line(),
+        }
+    }
+
+    #[inline(always)]
+    fn look_up(&self) -> Result<&Object<T>> {
+        match T::table().get(self.call).get(self.raw) {
             Some(object) => Ok(self.pinned.get_or_init(|| object)),
             None => define_or_refuse(self.call, self.name, self.raw),
         }
+    }
+
+    /// A copy in each of hundreds of procedures would cost much build time for a nanosecond.
+    #[inline(never)]
+    fn look_up_out_of_line(&self) -> Result<&Object<T>> {
+        self.look_up()
     }
 
     #[inline(always)]
@@ -233,6 +246,13 @@ impl<'c, T: Kind> HandlePlace<'c, T> {
         }
         self.set_null()?;
         Ok(last_look(&object.value))
+    }
+
+    /// Leaves the null handle in the output of a call that failed.
+    #[cold]
+    pub fn abandon(&self) {
+        // A null pointer was refused before the body ran.
+        let _ = self.set_null();
     }
 
     pub fn set_null(&self) -> Result<()> {

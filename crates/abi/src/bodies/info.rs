@@ -1,7 +1,8 @@
 //! Info objects (MPI 5.0, chapter 11).
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::RefCell;
 
+use crate::bodies::lifecycle;
 use crate::prelude::*;
 
 type Pair = (Box<[u8]>, Box<[u8]>);
@@ -59,16 +60,13 @@ impl Kind for Info {
     }
 
     fn predefined(call: &Call, _: &Constant) -> Option<Self> {
-        let info = JOB.get(call).get_or_init(Info::default).clone();
-        describe_process(call, &info);
-        Some(info)
+        Some(environment(call))
     }
 }
 
-/// The object behind `MPI_INFO_ENV` (MPI 5.0, 11.2.1).
-static JOB: Gated<OnceCell<Info>> = Gated::new(OnceCell::new());
-
-fn describe_process(call: &Call, info: &Info) {
+/// The contents of `MPI_INFO_ENV` (MPI 5.0, 11.2.1).
+fn environment(call: &Call) -> Info {
+    let info = Info::default();
     let set = |key: &str, value: &[u8]| {
         if !value.is_empty() && value.len() <= call.limit(MPI_MAX_INFO_VAL) {
             info.set(key, value);
@@ -83,13 +81,11 @@ fn describe_process(call: &Call, info: &Info) {
     if let Ok(directory) = std::env::current_dir() {
         set("wdir", directory.as_os_str().as_encoded_bytes());
     }
-}
-
-/// Adds to `MPI_INFO_ENV` what is known once the job has started.
-pub fn describe_job(call: &Call, size: u32, thread_level: &Constant) {
-    let info = JOB.get(call).get_or_init(Info::default);
-    info.set("maxprocs", size.to_string());
-    info.set("thread_level", thread_level.name);
+    // Before `MPI_Init`, only the launcher's word is there.
+    let size = lifecycle::runtime(call).map(|runtime| runtime.job().size().to_string());
+    let size = size.or_else(|| std::env::var(weft_bootstrap::variables::SIZE).ok());
+    set("maxprocs", size.unwrap_or_default().as_bytes());
+    info
 }
 
 fn checked_key<'a>(call: &Call, key: &'a CStr) -> Result<&'a [u8]> {
@@ -109,9 +105,7 @@ pub fn create(_: &Call) -> Result<Info> {
 }
 
 pub fn create_env(call: &Call, _argc: Int, _argv: Address) -> Result<Info> {
-    let info = Info::default();
-    describe_process(call, &info);
-    Ok(info)
+    Ok(environment(call))
 }
 
 pub fn dup(_: &Call, info: &Info) -> Result<Info> {

@@ -11,7 +11,6 @@ use std::thread::{self, ThreadId};
 use weft_core::{Engine, Runtime};
 
 use crate::Entry;
-use crate::bodies::info;
 use crate::call::{GATE, Subject};
 use crate::objects;
 use crate::prelude::*;
@@ -143,7 +142,6 @@ fn start(call: &Call, level: &'static Constant) -> Result<()> {
         World::Finalized => return Err(not_running(call)),
     }
     run_engine(call)?;
-    info::describe_job(call, call.engine().world_size(), level);
     WORLD.get(call).set(World::Running {
         main_thread: thread::current().id(),
         level,

@@ -23,6 +23,7 @@ pub mod op;
 pub mod p2p;
 pub mod pack;
 pub mod probe;
+pub mod process;
 pub mod request;
 pub mod rma;
 pub mod session;

@@ -71,7 +71,8 @@ pub fn blame(call: &Call, error: Error, comm: Option<Rc<Comm>>) -> Error {
     error
 }
 
-#[inline(always)]
+/// One copy serves every mode. The usual case has taken the express path already.
+#[inline(never)]
 pub fn send(
     _: &Call,
     mode: Mode,
@@ -86,7 +87,7 @@ pub fn send(
     unsafe { comm.send(buf.message(count, datatype)?, dest, tag.0, mode) }
 }
 
-#[inline(always)]
+#[inline(never)]
 pub fn isend(
     _: &Call,
     mode: Mode,

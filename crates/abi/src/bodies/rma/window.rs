@@ -36,6 +36,7 @@ impl Kind for Win {
     const NULL: &Constant = MPI_WIN_NULL;
     const ERROR: ErrorClass = ErrorClass::Win;
     const HAS_ERRHANDLER: bool = true;
+    const HOT_AND_NEVER_PREDEFINED: bool = true;
 
     #[inline(always)]
     fn table() -> &'static Gated<Table<Self>> {
