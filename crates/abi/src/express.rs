@@ -14,6 +14,7 @@
 use weft_core::{Entered, Peer, Status};
 
 use crate::bodies::lifecycle::ENGINE;
+use crate::bodies::p2p::peer;
 use crate::call::GATE;
 use crate::prelude::*;
 use crate::{Abi, Entry};
@@ -41,12 +42,8 @@ fn message<'c>(
 /// The engine refuses any other negative source or tag.
 #[inline(always)]
 fn pattern(source: i32, tag: i32, abi: Abi) -> (Peer, Option<i32>) {
-    let is = |value, constant: &Constant| i64::from(value) == constant.of(abi);
-    let source = match source {
-        _ if is(source, MPI_ANY_SOURCE) => Peer::Any,
-        rank => Peer::Rank(rank),
-    };
-    (source, (!is(tag, MPI_ANY_TAG)).then_some(tag))
+    let is_any = i64::from(tag) == MPI_ANY_TAG.of(abi);
+    (peer(source, abi), (!is_any).then_some(tag))
 }
 
 #[inline(always)]
@@ -57,14 +54,18 @@ pub unsafe fn mpi_send(
     dest: i32,
     tag: i32,
     comm: usize,
-    _: Entry,
+    Entry { abi, .. }: Entry,
 ) -> bool {
     let stay = GATE.enter();
     let Some((data, comm)) = message(&stay, (buf, count, datatype), comm) else {
         return false;
     };
-    // SAFETY: see the module.
-    unsafe { comm.try_send(&data, Peer::Rank(dest), tag) }
+    match peer(dest, abi) {
+        // Halo exchanges do this at every edge of their grid.
+        Peer::Null => tag >= 0,
+        // SAFETY: see the module.
+        dest => unsafe { comm.try_send(&data, dest, tag) },
+    }
 }
 
 #[inline(always)]
@@ -90,6 +91,12 @@ pub unsafe fn mpi_recv(
     let report = statuses
         .at(0)
         .map(|fields| move |status: Status| fields.set(status));
+    if source == Peer::Null && tag.is_none_or(|tag| tag >= 0) {
+        if let Some(report) = report {
+            report(Status::NULL);
+        }
+        return true;
+    }
     // SAFETY: see the module.
     unsafe { comm.try_receive(&buffer, source, tag, report) }
 }
@@ -129,7 +136,7 @@ pub unsafe fn mpi_isend(
             comm,
             (request, abi),
             #[inline(always)]
-            |data, comm| comm.try_start_send(&data, Peer::Rank(dest), tag),
+            |data, comm| comm.try_start_send(&data, peer(dest, abi), tag),
         )
     }
 }

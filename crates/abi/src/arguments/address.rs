@@ -90,7 +90,7 @@ fn check_constant(
     count: usize,
     datatype: &Datatype,
 ) -> Result<()> {
-    let first_byte = (pointer as isize).wrapping_add(datatype.true_lb() as isize);
+    let first_byte = (pointer as isize).wrapping_add(datatype.true_lb());
     if count == 0 || datatype.size() == 0 {
         Ok(())
     } else if MPI_IN_PLACE.is_at(pointer, abi) {

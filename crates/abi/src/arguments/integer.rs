@@ -12,7 +12,7 @@ pub struct Int {
     pub value: i64,
     name: &'static str,
     class: ErrorClass,
-    abi: Abi,
+    pub abi: Abi,
 }
 
 /// A type that holds some of the values of an integer argument.
@@ -286,8 +286,9 @@ impl IntPlace {
         self.require()?;
         let Ints { words, class, abi } = self.0;
         // SAFETY: the pointer is not null.
+        let value = unsafe { words.integer(0) };
         Ok(Int {
-            value: unsafe { words.integer(0) },
+            value,
             name: words.name,
             class,
             abi,

@@ -108,8 +108,9 @@ impl Requests {
     pub fn at(self, index: usize) -> Result<Request> {
         self.require()?;
         // SAFETY: the array has as many elements as the other arguments say.
+        let raw = unsafe { self.words().handle(index) };
         Ok(Request {
-            raw: unsafe { self.words().handle(index) },
+            raw,
             name: self.name,
             abi: self.abi,
         })

@@ -8,18 +8,25 @@
 pub use weft_core::Mode;
 use weft_core::{Completion, Peer, SendReceive};
 
+use crate::Abi;
 use crate::objects::meta_of;
 use crate::prelude::*;
 
-/// The engine checks the rank, against the communicator.
+/// The engine checks a rank, against the communicator.
+#[inline(always)]
+pub fn peer(rank: i32, abi: Abi) -> Peer {
+    match i64::from(rank) {
+        0.. => Peer::Rank(rank),
+        value if value == MPI_ANY_SOURCE.of(abi) => Peer::Any,
+        value if value == MPI_PROC_NULL.of(abi) => Peer::Null,
+        _ => Peer::Rank(rank),
+    }
+}
+
 impl Input<'_, Int> for Peer {
     #[inline(always)]
     fn read(rank: &Int) -> Result<Self> {
-        Ok(match rank.value {
-            ..0 if rank.is(MPI_ANY_SOURCE) => Self::Any,
-            ..0 if rank.is(MPI_PROC_NULL) => Self::Null,
-            value => Self::Rank(value as i32),
-        })
+        Ok(peer(rank.value as i32, rank.abi))
     }
 }
 
