@@ -178,13 +178,6 @@ impl Buffer {
         span.start.saturating_add(self.start as isize)..span.end.saturating_add(self.start as isize)
     }
 
-    /// The mean length of the contiguous runs, or a little less.
-    pub fn mean_run(&self) -> usize {
-        self.layout
-            .as_ref()
-            .map_or(self.len, |node| node.size / node.runs)
-    }
-
     /// Lists where `len` packed bytes from `offset` on lie in memory.
     pub fn runs(&self, offset: usize, len: usize) -> Runs<'_> {
         assert!(

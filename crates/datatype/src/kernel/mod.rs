@@ -4,14 +4,15 @@
 //! the direction: from memory to the packed bytes, or back. No kernel stores to a byte outside the
 //! range that it was given, and none can fault on one.
 
-mod moves;
+mod loops;
+mod movers;
 
 mod transpose;
 #[cfg(target_arch = "x86_64")]
 pub(crate) mod windows;
 
 use crate::layout::{Node, Piece, Shape, start_of};
-use moves::{Axis, Grid, Indexed, RunList};
+use loops::{Axis, Grid, Indexed, RunList};
 
 /// An item of at most this many runs of this mean width is moved a run at a time, for many items
 /// in one loop.
@@ -174,7 +175,7 @@ unsafe fn whole_children<const PACK: bool>(node: &Node, at: Sides, first: usize,
                 item.borrow(),
                 at,
                 &offsets[chosen],
-                node.span.len() > moves::CACHED_BYTES,
+                node.span.len() > loops::CACHED_BYTES,
             ),
             Shape::Runs { offsets, ends } => {
                 let start = start_of(ends, first);

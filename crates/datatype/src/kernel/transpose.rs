@@ -3,7 +3,7 @@
 //! In packing order each cache line would be fetched once for every column in it. These kernels
 //! work in tiles instead, and transpose whole tiles in registers where the blocks are adjacent.
 
-use super::moves::{Axis, Grid};
+use super::loops::Grid;
 
 /// Bytes along each side of a panel: the part of the matrix that is finished before the next.
 const PANEL_BYTES: usize = 256;
@@ -30,31 +30,6 @@ pub(super) unsafe fn copy(grid: &Grid) {
             return;
         }
         copy_panels(&grid);
-    }
-}
-
-impl Grid {
-    /// The blocks with these ranges of inner and outer indices.
-    #[inline(always)]
-    fn part(&self, inner: std::ops::Range<usize>, outer: std::ops::Range<usize>) -> Self {
-        let (i, o) = (inner.start as isize, outer.start as isize);
-        Self {
-            to: self
-                .to
-                .wrapping_offset(i * self.inner.to + o * self.outer.to),
-            from: self
-                .from
-                .wrapping_offset(i * self.inner.from + o * self.outer.from),
-            width: self.width,
-            inner: Axis {
-                count: inner.len(),
-                ..self.inner
-            },
-            outer: Axis {
-                count: outer.len(),
-                ..self.outer
-            },
-        }
     }
 }
 
@@ -174,7 +149,8 @@ mod registers {
     /// As for [`copy`]. `N` blocks fill a register, and neither loop is shorter than `N`.
     #[inline(always)]
     unsafe fn copy_tiles<R: Register, const N: usize>(grid: &Grid) {
-        let Grid { inner, outer, .. } = *grid;
+        let grid = *grid;
+        let Grid { inner, outer, .. } = grid;
         let is_cold = inner.count * outer.count * grid.width > UNPREFETCHED_BYTES;
         // The last tile of a row or column steps back to fit, and copies some blocks again.
         let starts =
@@ -183,40 +159,28 @@ mod registers {
             for i in starts(inner.count) {
                 if is_cold {
                     // Rows are seldom aligned, and their first line came with the tile before.
-                    let ahead = grid.part(i + 2 * N..i + 3 * N, o..o + N);
-                    for row in 0..N as isize {
-                        prefetch(
-                            ahead
-                                .from
-                                .wrapping_offset(row * inner.from)
-                                .wrapping_add(size_of::<R>() - 1),
-                        );
-                        prefetch(
-                            ahead
-                                .to
-                                .wrapping_offset(row * outer.to)
-                                .wrapping_add(size_of::<R>() - 1),
-                        );
+                    let last_byte = size_of::<R>() - 1;
+                    for row in 0..N {
+                        prefetch(grid.block(i + 2 * N + row, o).1.wrapping_add(last_byte));
+                        prefetch(grid.block(i + 2 * N, o + row).0.wrapping_add(last_byte));
                     }
                 }
                 // SAFETY: the tile is a part of the grid.
-                unsafe { copy_tile::<R, N>(&grid.part(i..i + N, o..o + N)) };
+                unsafe { copy_tile::<R, N>(&grid, i, o) };
             }
         }
     }
 
     /// A perfect shuffle, done log2(N) times, transposes N by N blocks.
     #[inline(always)]
-    unsafe fn copy_tile<R: Register, const N: usize>(tile: &Grid) {
+    unsafe fn copy_tile<R: Register, const N: usize>(grid: &Grid, inner: usize, outer: usize) {
+        let source = |row| grid.block(inner + row, outer).1.cast::<R>();
+        let destination = |row| grid.block(inner, outer + row).0.cast::<R>();
         // SAFETY: the tile is `N` whole registers on each side.
         unsafe {
-            let mut rows = [tile.from.cast::<R>().read_unaligned(); N];
+            let mut rows = [source(0).read_unaligned(); N];
             for (i, row) in rows.iter_mut().enumerate() {
-                *row = tile
-                    .from
-                    .offset(i as isize * tile.inner.from)
-                    .cast::<R>()
-                    .read_unaligned();
+                *row = source(i).read_unaligned();
             }
             for _ in 0..N.ilog2() {
                 let before = rows;
@@ -225,10 +189,7 @@ mod registers {
                 }
             }
             for (i, row) in rows.into_iter().enumerate() {
-                tile.to
-                    .offset(i as isize * tile.outer.to)
-                    .cast::<R>()
-                    .write_unaligned(row);
+                destination(i).write_unaligned(row);
             }
         }
     }

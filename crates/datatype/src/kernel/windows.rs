@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use smallvec::SmallVec;
 
 use super::Sides;
-use crate::layout::{Node, Piece, Shape};
+use crate::layout::{Node, Piece, Shape, start_of};
 use crate::simd::prefetch;
 use crate::{Run, Runs, SimdLevel, simd_level};
 
@@ -19,14 +19,13 @@ const WIDTH: usize = 64;
 /// A window costs about as much as this many plain moves of a fixed width.
 const MOVES_PER_WINDOW: usize = 3;
 /// Planning one period costs less than this many.
-const PLANNING_MOVES: u128 = 2048;
+const PLANNING_MOVES: u128 = 768;
 /// A node that never moves so much at once is planned after this many uses.
 const UNPLANNED_USES: u8 = 4;
 /// Runs that are longer than this on average are better copied one by one.
 const LONGEST_MEAN_RUN: usize = 256;
-/// A repeat is unrolled to a period of at most this many runs, and about this many bytes.
+/// The most runs in one period of a repeat.
 const PERIOD_RUNS: usize = 64;
-const PERIOD_BYTES: usize = 512;
 /// A range of at least `COLD_BYTES` prefetches this far ahead among its packed bytes.
 const LOOKAHEAD: usize = 1024;
 const COLD_BYTES: usize = 8192;
@@ -109,16 +108,10 @@ impl Windows {
                 (node.span.len() / WIDTH <= 2 * most).then(|| Self::cover(runs, 0, most))?
             }
             Shape::Runs { offsets, ends } => {
-                let starts = std::iter::once(&0).chain(ends);
-                let lens = ends
-                    .iter()
-                    .zip(starts)
-                    .map(|(end, start)| (end - start) as usize);
-                Self::cover(
-                    offsets.iter().map(|&offset| offset as isize).zip(lens),
-                    0,
-                    usize::MAX,
-                )
+                // A window for each run would fetch more cache lines than plain moves do.
+                let most = offsets.len() * 3 / 4;
+                let run = |i| (offsets[i] as isize, (ends[i] - start_of(ends, i)) as usize);
+                Self::cover((0..offsets.len()).map(run), 0, most)
             }
             _ => None,
         }
@@ -142,29 +135,21 @@ impl Windows {
         if step.is_some_and(|step| step.unsigned_abs() > WIDTH / 2) {
             return None;
         }
-        let distance = stride.unsigned_abs().max(1);
-        // A period that is a whole number of windows wastes none at its end.
-        let aligned = WIDTH >> distance.trailing_zeros().min(WIDTH.ilog2());
-        let most_items = (PERIOD_BYTES / distance)
-            .min(PERIOD_RUNS / item.runs())
-            .clamp(1, count);
-        let items = if aligned <= most_items {
-            most_items & !(aligned - 1)
-        } else {
-            most_items
+        // A period is as many items as share one window, or else one item.
+        let span = item.span();
+        let items = match WIDTH.checked_sub(span.len()) {
+            Some(room) if span.start == 0 && stride >= span.end => {
+                count.min(1 + room / stride as usize)
+            }
+            _ => 1,
         };
-        let moves = items
-            * item.runs()
-            * if (item.size() / item.runs()).is_power_of_two() {
-                1
-            } else {
-                2
-            };
-        let most = if step.is_some() {
-            moves / MOVES_PER_WINDOW
+        let moves_per_run = if (item.size() / item.runs()).is_power_of_two() {
+            1
         } else {
-            usize::MAX
+            2
         };
+        let moves = items * item.runs() * moves_per_run;
+        let most = step.map_or(usize::MAX, |_| moves / MOVES_PER_WINDOW);
         let own_runs: SmallVec<[Run; 8]> = Runs::new(item.borrow(), 0, 0..item.size()).collect();
         let runs = (0..items as isize).flat_map(|i| {
             own_runs
@@ -180,7 +165,7 @@ impl Windows {
         stride: isize,
         most: usize,
     ) -> Option<Self> {
-        let mut list = Vec::with_capacity(runs.size_hint().0.min(most).max(PERIOD_BYTES / WIDTH));
+        let mut list = Vec::with_capacity(runs.size_hint().0.min(most));
         let mut open = Window {
             mask: 0,
             offset: 0,
@@ -190,12 +175,8 @@ impl Windows {
         runs.try_for_each(|(mut offset, mut len)| {
             while len > 0 {
                 let mut lane = offset.abs_diff(open.offset as isize);
-                // Compression keeps the order of bytes, so a run that steps back needs a new
-                // window. In a list, so does one that would otherwise be split.
-                if offset < last_end
-                    || lane >= WIDTH
-                    || (stride == 0 && lane > 0 && lane + len > WIDTH)
-                {
+                // Compression keeps the order of bytes, so a step back needs a new window.
+                if offset < last_end || lane >= WIDTH {
                     list.push(open);
                     if list.len() >= most {
                         return None;
@@ -252,14 +233,11 @@ impl Windows {
                     start,
                 } = self.list[index - 1];
                 let rest = _pdep_u64(u64::MAX << (position - start as usize), mask);
-                move_some::<PACK>(
-                    Sides {
-                        memory: period.memory.wrapping_offset(offset as isize),
-                        ..at
-                    },
-                    rest,
-                    len,
-                );
+                let memory = period.memory.wrapping_offset(offset as isize);
+                move_some::<PACK>(Sides { memory, ..at }, rest, len);
+                if index == self.list.len() {
+                    (period, index) = (period.advance(self.stride, self.size), 0);
+                }
             }
             if len >= COLD_BYTES {
                 self.sweep(&mut period, &mut index, end.sub(LOOKAHEAD), |at, mask| {
@@ -289,6 +267,14 @@ impl Windows {
         limit: *mut u8,
         visit: impl Fn(Sides, u64),
     ) {
+        if let ([only], 0) = (&self.list[..], *index) {
+            let (mask, stride, size) = (only.mask, self.stride, self.size);
+            while period.packed < limit {
+                visit(*period, mask);
+                *period = period.advance(stride, size);
+            }
+            return;
+        }
         loop {
             while let Some(window) = self.list.get(*index) {
                 let at = period.advance(window.offset as isize, window.start as usize);

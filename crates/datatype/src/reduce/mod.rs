@@ -161,12 +161,6 @@ impl Reducer {
         &self.datatype
     }
 
-    /// Whether the operation runs the user's code.
-    #[inline]
-    pub fn is_user(&self) -> bool {
-        matches!(self.function, Function::User(_))
-    }
-
     /// Sets `inout[i] = input[i] op inout[i]`.
     ///
     /// # Safety
