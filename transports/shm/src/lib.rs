@@ -7,7 +7,7 @@ mod arena;
 mod assist;
 mod bell;
 mod channel;
-mod cpu;
+pub mod cpu;
 mod directory;
 mod fork;
 mod memory;

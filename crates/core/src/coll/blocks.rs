@@ -21,7 +21,7 @@ pub enum Blocks {
 
 impl Blocks {
     /// The same buffer for everyone.
-    #[inline]
+    #[inline(always)]
     pub fn repeat(buffer: &Buffer) -> Self {
         Self::Even {
             first: buffer.clone(),
@@ -43,7 +43,7 @@ impl Blocks {
         Self::Listed((0..count).map(part).collect())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, index: u32) -> Buffer {
         match self {
             Self::Even { first, stride } => {
@@ -53,7 +53,7 @@ impl Blocks {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn len_of(&self, index: u32) -> usize {
         match self {
             Self::Even { first, .. } => first.len(),
@@ -61,7 +61,7 @@ impl Blocks {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn longest(&self) -> usize {
         match self {
             Self::Even { first, .. } => first.len(),
@@ -69,7 +69,7 @@ impl Blocks {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn mean_len(&self) -> usize {
         match self {
             Self::Even { first, .. } => first.len(),
@@ -129,7 +129,7 @@ enum Cuts {
 }
 
 impl Partition {
-    #[inline]
+    #[inline(always)]
     pub fn equal(each: usize) -> Self {
         Self(Cuts::Balanced {
             each,
@@ -156,7 +156,7 @@ impl Partition {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn offset(&self, index: u32) -> usize {
         let index = index as usize;
         match &self.0 {
@@ -165,17 +165,17 @@ impl Partition {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn part(&self, index: u32) -> Range<usize> {
         self.parts(index..index + 1)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn parts(&self, indices: Range<u32>) -> Range<usize> {
         self.offset(indices.start)..self.offset(indices.end)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn longest(&self) -> usize {
         match &self.0 {
             Cuts::Balanced { .. } => self.offset(1),

@@ -1,11 +1,9 @@
 //! Collectives on an intercommunicator (MPI 5.0, 6.2.2). Most are a collective within each group,
 //! and a message between the groups' first ranks.
 
-use std::ops::Range;
-
 use weft_datatype::Buffer;
 
-use super::message::Exchange;
+use super::exchange::{Exchange, Side};
 use super::scratch::Scratch;
 use super::span::Span;
 use super::team::Peers;
@@ -60,62 +58,26 @@ impl Turn<'_> {
         }
     }
 
-    /// The remote ranks that this one deals with in a gather or a scatter.
-    fn counterparts(&self, root: Root) -> Range<u32> {
-        match root {
-            Root::Rank(root) => root..root + 1,
-            Root::Me | Root::Neighbor => 0..self.remote().size,
-        }
-    }
-
-    async fn exchange_across(
+    /// A gather, a scatter or an all-to-all.
+    pub(super) async fn exchange_across(
         &self,
-        ranks: Range<u32>,
-        send: Option<&Blocks>,
-        receive: Option<&Blocks>,
+        send: Side<'_>,
+        receive: Side<'_>,
+        root: Option<Root>,
     ) -> Result<()> {
-        let exchange = Exchange {
-            senders: ranks.clone(),
-            receivers: ranks,
-            send,
-            receive,
-            in_place: false,
+        let remote = self.remote();
+        let ranks = match root {
+            Some(Root::Rank(root)) => root..root + 1,
+            _ => 0..remote.size,
         };
-        self.remote()
-            .pairwise_across(&exchange, self.team.size())
-            .await
-    }
-
-    pub(super) async fn gather_across(
-        &self,
-        send: Option<&Buffer>,
-        receive: Option<&Blocks>,
-        root: Root,
-    ) -> Result<()> {
-        self.exchange_across(
-            self.counterparts(root),
-            send.map(Blocks::repeat).as_ref(),
-            receive,
-        )
-        .await
-    }
-
-    pub(super) async fn scatter_across(
-        &self,
-        send: Option<&Blocks>,
-        receive: Option<&Buffer>,
-        root: Root,
-    ) -> Result<()> {
-        self.exchange_across(
-            self.counterparts(root),
-            send,
-            receive.map(Blocks::repeat).as_ref(),
-        )
-        .await
-    }
-
-    pub(super) async fn alltoall_across(&self, send: &Blocks, receive: &Blocks) -> Result<()> {
-        self.exchange_across(0..self.remote().size, Some(send), Some(receive))
+        let exchange = Exchange::new(
+            (ranks.clone(), send),
+            (ranks, receive),
+            None,
+            Exchange::OUTSIDER,
+        );
+        remote
+            .pairwise(exchange, remote.size.max(self.team.size()))
             .await
     }
 

@@ -1,10 +1,12 @@
 //! The order of collective calls (MPI 5.0, 6.12 and 6.13).
 
 use std::cell::{Cell, OnceCell, RefCell};
+use std::pin::Pin;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
+use super::Outcome;
 use super::plan::Plan;
 use super::team::{Channel, Peers, Team};
 use super::turn::Turn;
@@ -64,7 +66,20 @@ impl Lane {
     }
 
     /// Waits for the earlier calls, and sets up if there were none.
-    async fn await_plan(&self, comm: &Comm, ticket: u32, channel: Channel<'_>) -> Result<&Plan> {
+    #[inline(never)]
+    fn await_plan<'a>(
+        &'a self,
+        comm: &'a Comm,
+        ticket: u32,
+        channel: Channel<'a>,
+    ) -> Pin<Box<dyn Future<Output = Result<&'a Plan>> + 'a>> {
+        Box::pin(async move {
+            let plan = self.obtain_plan(comm, ticket, channel).await;
+            plan.or_else(|error| self.pass(channel.engine, ticket).and(Err(error)))
+        })
+    }
+
+    async fn obtain_plan(&self, comm: &Comm, ticket: u32, channel: Channel<'_>) -> Result<&Plan> {
         if self.serving.get() != ticket {
             let request = channel.engine.manual_request(None)?;
             self.queue
@@ -94,25 +109,27 @@ impl Lane {
         body: impl AsyncFnOnce(&Turn) -> Result<T>,
     ) -> Result<T> {
         let plan = match self.ready_plan(ticket) {
-            Some(plan) => Ok(plan),
-            None => Box::pin(self.await_plan(comm, ticket, channel)).await,
+            Some(plan) => plan,
+            None => self.await_plan(comm, ticket, channel).await?,
         };
-        let outcome = match plan {
-            Ok(plan) => {
-                body(&Turn {
-                    comm,
-                    team: Team { channel, plan },
-                })
-                .await
-            }
-            Err(error) => Err(error),
-        };
+        let outcome = body(&Turn {
+            comm,
+            team: Team { channel, plan },
+        })
+        .await;
+        self.pass(channel.engine, ticket).and(outcome)
+    }
+
+    /// Ends the turn of `ticket`.
+    #[inline(always)]
+    fn pass(&self, engine: &Engine, ticket: u32) -> Result<()> {
         let next = ticket.wrapping_add(1);
         self.serving.set(next);
-        if self.issued.get() != next {
-            self.rouse(channel.engine, next)?;
+        if self.issued.get() == next {
+            Ok(())
+        } else {
+            self.rouse(engine, next)
         }
-        outcome
     }
 
     fn rouse(&self, engine: &Engine, ticket: u32) -> Result<()> {
@@ -124,6 +141,16 @@ impl Lane {
             engine.complete_manually(request, Ok(Status::EMPTY))
         })
     }
+}
+
+/// Starts a collective from its arguments.
+pub trait Start<A>: for<'a> Fn(&'a A, &'a Turn<'a>) -> Outcome<'a> {}
+
+impl<A, F: for<'a> Fn(&'a A, &'a Turn<'a>) -> Outcome<'a>> Start<A> for F {}
+
+#[inline(never)]
+fn block_on_boxed<T>(engine: &Engine, future: Pin<Box<dyn Future<Output = T> + '_>>) -> T {
+    engine.block_on(future)
 }
 
 impl Comm {
@@ -159,6 +186,46 @@ impl Comm {
         let channel = self.channel((ticket % CALL_TAGS) as i32, true);
         self.engine()
             .block_on(self.collectives.serve(self, ticket, channel, body))
+    }
+
+    /// Runs one collective, which `start` starts from its `arguments`. If that ends it too, no
+    /// future is involved.
+    #[inline(always)]
+    pub fn run_one<A>(&self, arguments: &A, start: impl Start<A>) -> Result<()> {
+        let (lane, engine) = (&self.collectives, self.engine());
+        let ticket = lane.take_ticket();
+        let channel = self.channel((ticket % CALL_TAGS) as i32, true);
+        let plan = match lane.ready_plan(ticket) {
+            Some(plan) => plan,
+            None => block_on_boxed(engine, lane.await_plan(self, ticket, channel))?,
+        };
+        let turn = Turn {
+            comm: self,
+            team: Team { channel, plan },
+        };
+        let outcome = match start(arguments, &turn) {
+            Outcome::Done(outcome) => outcome,
+            Outcome::Later(rest) => block_on_boxed(engine, rest),
+        };
+        lane.pass(engine, ticket).and(outcome)
+    }
+
+    /// The nonblocking form of [`Self::run_one`].
+    #[inline(always)]
+    pub fn start_one<A: 'static>(
+        self: &Rc<Self>,
+        arguments: A,
+        start: impl Start<A> + 'static,
+    ) -> Result<RequestId> {
+        let (comm, ticket) = (self.clone(), self.collectives.take_ticket());
+        self.spawn(async move {
+            let channel = comm.channel((ticket % CALL_TAGS) as i32, false);
+            comm.collectives
+                .serve(&comm, ticket, channel, async |turn| {
+                    start(&arguments, turn).await
+                })
+                .await
+        })
     }
 
     /// A barrier for the end of the job or of a window, which sets nothing up.

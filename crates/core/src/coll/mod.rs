@@ -1,7 +1,7 @@
 //! Collective communication (MPI 5.0, chapter 6 and section 8.6).
 //!
-//! Every algorithm is one `async fn`. A blocking call polls it on the stack, and a nonblocking or
-//! persistent one boxes it in a request. A call passes through these layers:
+//! Every algorithm is written once, and gives an [`Outcome`]. A blocking call waits for that, and a
+//! nonblocking or persistent one puts it in a request. A call passes through these layers:
 //!
 //! - `lane` keeps the calls on a communicator in order and hands each a [`Turn`];
 //! - `turn` and `inter` bring it to an operation on the packed bytes of one group, a `Team`;
@@ -10,18 +10,20 @@
 //!
 //! # Memory
 //!
-//! The public operations are `unsafe`: their caller vouches for the buffers until the future ends.
+//! The public operations are `unsafe`: their caller vouches for the buffers until the call is done.
 //! Below them, every `Buffer` and `Span` is such a buffer, a `Scratch` or a note on a `Board`, and
 //! no algorithm returns, even with an error, while a transfer that it started is under way.
 
 mod blocks;
 mod dispatch;
+mod exchange;
 mod hierarchy;
 mod inter;
 mod lane;
 mod message;
 mod neighbor;
 mod node;
+mod outcome;
 mod plan;
 mod reduction;
 mod scratch;
@@ -33,6 +35,8 @@ mod values;
 
 pub use blocks::{Blocks, Partition};
 pub(crate) use lane::Lane;
+pub use lane::Start;
+pub use outcome::Outcome;
 pub(crate) use plan::Resources;
 pub use reduction::Reduction;
 pub use select::{Algorithm, Collective, Rule, Shape, Table};

@@ -52,10 +52,16 @@ impl Comm {
         let peers = Peers::new(self.channel(tag, false), self.group(), self.rank());
         let mut transfers = Transfers::default();
         // Sends go first: the receives are posted while they travel.
-        for (block, rank) in neighbors.outgoing() {
+        for (block, rank) in neighbors
+            .outgoing()
+            .filter(|&(block, _)| send.len_of(block as u32) > 0)
+        {
             transfers.push(peers.start_send(rank, send.get(block as u32)));
         }
-        for (block, rank) in neighbors.incoming() {
+        for (block, rank) in neighbors
+            .incoming()
+            .filter(|&(block, _)| receive.len_of(block as u32) > 0)
+        {
             transfers.push(peers.start_receive(rank, receive.get(block as u32)));
         }
         Ok(transfers)

@@ -69,7 +69,7 @@ impl Resources {
         if remembered.len() == REMEMBERED {
             remembered.clear();
         }
-        *remembered
+        remembered
             .entry((machine, source))
             .or_insert_with(|| match source {
                 Source::Model => Choices::new(&machine, &[]),
@@ -77,6 +77,7 @@ impl Resources {
                     Choices::new(&machine, &[&self.forced, &self.tuned, &self.measured])
                 }
             })
+            .clone()
     }
 
     fn board_permit(&self) -> Option<Rc<()>> {
@@ -94,7 +95,7 @@ pub(super) struct Plan {
     pub board: Option<Board>,
     /// Exactly where the shape is `Cluster`.
     pub levels: Option<Box<Levels>>,
-    choices: RefCell<Choices>,
+    pub choices: Choices,
 }
 
 /// What rank 0 tells the others about the board.
@@ -115,7 +116,7 @@ impl Plan {
             ranks: size,
             nodes: size,
         };
-        let choices = engine.collectives.choices(machine, Source::Model).into();
+        let choices = engine.collectives.choices(machine, Source::Model);
         Self {
             group,
             me,
@@ -161,7 +162,7 @@ impl Plan {
         }
 
         // Ranks may have been given different settings and tables. Rank 0's hold.
-        let mut choices = if me == 0 {
+        let choices = if me == 0 {
             engine.collectives.choices(machine, Source::Tables)
         } else {
             Choices::default()
@@ -178,20 +179,20 @@ impl Plan {
             machine,
             board,
             levels,
-            choices: choices.into(),
+            choices,
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn pick(&self, collective: Collective, bytes: usize) -> Algorithm {
-        self.choices.borrow().pick(collective, bytes)
+        self.choices.pick(collective, bytes)
     }
 
     /// Whether the algorithm can run here, in which case it now does at every size.
     pub fn force(&self, collective: Collective, algorithm: Algorithm) -> bool {
         let can_run = self.machine.can_run(collective, algorithm);
         if can_run {
-            self.choices.borrow_mut().force(collective, algorithm);
+            self.choices.force(collective, algorithm);
         }
         can_run
     }

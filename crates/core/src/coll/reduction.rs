@@ -19,12 +19,12 @@ pub struct Reduction {
 }
 
 impl Reduction {
-    #[inline]
+    #[inline(always)]
     pub fn new(reducer: Reducer) -> Result<Self> {
         let datatype = reducer.datatype();
         let unit = datatype.size();
         let dense =
-            Buffer::new(std::ptr::null(), 2, datatype)?.contiguous() == Some(std::ptr::null_mut());
+            datatype.is_contiguous() && (datatype.as_basic().is_some() || datatype.true_lb() == 0);
         let bench = if dense || unit == 0 {
             None
         } else {

@@ -41,42 +41,90 @@ impl Span {
         self.slice(offset..offset + len)
     }
 
-    /// Copies all of `source` to the start of this span. The two may overlap.
+    /// Value `index` of those that this span holds.
     #[inline]
+    pub fn read<T: bytemuck::Pod>(self, index: usize) -> T {
+        let place = self.at(index * size_of::<T>(), size_of::<T>());
+        // SAFETY: the place is valid, and any bytes are a valid `T`.
+        unsafe { place.start.cast::<T>().read_unaligned() }
+    }
+
+    /// Copies all of `source` to the start of this span. The two may overlap.
+    #[inline(always)]
     pub fn copy_from(self, source: Self) {
         assert!(source.len <= self.len);
-        if self.start != source.start {
-            // SAFETY: both spans are valid, and this one is long enough.
-            unsafe { std::ptr::copy(source.start, self.start, source.len) }
+        let (from, to) = (source.start, self.start);
+        // SAFETY: both spans are valid, and this one is long enough.
+        unsafe {
+            match source.len {
+                _ if from == to => {}
+                // One number is the most usual message, and a call would take longer than the copy.
+                4 => std::ptr::copy(from, to, 4),
+                8 => std::ptr::copy(from, to, 8),
+                len => std::ptr::copy(from, to, len),
+            }
         }
     }
 
+    #[inline(always)]
+    fn of_contiguous(buffer: &Buffer) -> Option<Self> {
+        Some(Self::new(buffer.contiguous()?, buffer.len()))
+    }
+
     /// Fills this span with the packed bytes of `buffer` from `offset` on.
-    #[inline]
+    #[inline(always)]
     pub fn pack(self, buffer: &Buffer, offset: usize) {
         assert!(offset + self.len <= buffer.len());
-        // SAFETY: both are valid, and the range lies in the buffer.
-        unsafe { buffer.pack(offset, self.start, self.len) }
+        match Self::of_contiguous(buffer) {
+            Some(whole) => self.copy_from(whole.at(offset, self.len)),
+            // SAFETY: both are valid, and the range lies in the buffer.
+            None => unsafe { buffer.pack(offset, self.start, self.len) },
+        }
     }
 
     /// Stores this span as the packed bytes of `buffer` from `offset` on.
-    #[inline]
+    #[inline(always)]
     pub fn unpack(self, buffer: &Buffer, offset: usize) {
         assert!(offset + self.len <= buffer.len());
-        // SAFETY: both are valid, and the range lies in the buffer.
-        unsafe { buffer.unpack(offset, self.start, self.len) }
+        match Self::of_contiguous(buffer) {
+            Some(whole) => whole.at(offset, self.len).copy_from(self),
+            // SAFETY: both are valid, and the range lies in the buffer.
+            None => unsafe { buffer.unpack(offset, self.start, self.len) },
+        }
+    }
+}
+
+#[inline(always)]
+pub(super) fn check_room(sent: usize, room: usize) -> Result<()> {
+    if sent <= room {
+        Ok(())
+    } else {
+        Err(truncated(sent, room))
+    }
+}
+
+/// Stores a block that has arrived.
+#[inline(always)]
+pub(super) fn deliver(block: Span, buffer: &Buffer) -> Result<()> {
+    check_room(block.len, buffer.len())?;
+    block.unpack(buffer, 0);
+    Ok(())
+}
+
+#[inline(always)]
+pub(super) fn copy_what_fits(from: &Buffer, to: &Buffer) {
+    let len = from.len().min(to.len());
+    match Span::of_contiguous(from) {
+        Some(whole) => whole.at(0, len).unpack(to, 0),
+        // SAFETY: both are valid and hold that many bytes.
+        None => unsafe { to.copy_from(from, len) },
     }
 }
 
 /// Delivers the block that a rank sends to itself.
-#[inline]
 pub(super) fn copy(from: &Buffer, to: &Buffer) -> Result<()> {
-    if from.len() > to.len() {
-        return Err(truncated(from.len(), to.len()));
-    }
-    // SAFETY: both are valid and hold that many bytes.
-    unsafe { to.copy_from(from, from.len()) };
-    Ok(())
+    copy_what_fits(from, to);
+    check_room(from.len(), to.len())
 }
 
 #[cold]
@@ -134,15 +182,3 @@ impl Iterator for Pieces {
 }
 
 impl ExactSizeIterator for Pieces {}
-
-/// Copies a piece from `offset` on between two buffers, given a `packed` copy of it that other
-/// cores may be reading: the buffer itself is the nearer source where it is contiguous.
-#[inline]
-pub(super) fn copy_piece(from: &Buffer, to: &Buffer, offset: usize, packed: Span) {
-    if packed.len > 0 {
-        let whole = from.contiguous().map(|start| Span::new(start, from.len()));
-        whole
-            .map_or(packed, |whole| whole.at(offset, packed.len))
-            .unpack(to, offset);
-    }
-}

@@ -138,11 +138,6 @@ impl<'a> Transfers<'a> {
         self.0.push(transfer);
     }
 
-    #[inline]
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
     /// Waits for all of them, even after one has failed.
     pub async fn finish(&mut self) -> Result<()> {
         let mut outcome = Ok(());

@@ -3,13 +3,14 @@
 //! # Safety
 //!
 //! Every `unsafe` operation here asks the same: its buffers stay valid, and those it writes are
-//! used by nothing else, until its future ends; and that future is run to its end.
+//! used by nothing else, until its [`Outcome`] is done; and that is run to its end.
 
 use weft_datatype::Buffer;
 
+use super::exchange::Side;
 use super::span::Span;
 use super::team::Team;
-use super::{Algorithm, Blocks, Collective, Partition, Reduction, Shape};
+use super::{Algorithm, Blocks, Collective, Outcome, Partition, Reduction, Shape};
 use crate::{Comm, Result, error};
 
 /// A longer broadcast over messages may wait for its receivers, and so checks the root first.
@@ -53,9 +54,9 @@ pub struct Turn<'a> {
     clippy::missing_safety_doc,
     reason = "the module states the one condition"
 )]
-impl Turn<'_> {
+impl<'a> Turn<'a> {
     /// The root as a rank of the local group, unless this is an intercommunicator.
-    #[inline]
+    #[inline(always)]
     fn local_root(&self, root: Root) -> Option<u32> {
         match root {
             Root::Rank(rank) if !self.comm.is_inter() => Some(rank),
@@ -63,18 +64,16 @@ impl Turn<'_> {
         }
     }
 
-    #[inline]
-    pub async fn barrier(&self) -> Result<()> {
+    pub fn barrier(&'a self) -> Outcome<'a> {
         if self.comm.is_inter() {
-            return Box::pin(self.barrier_across()).await;
+            return Outcome::later(|| self.barrier_across());
         }
-        self.team.barrier().await
+        self.team.barrier()
     }
 
-    #[inline]
-    pub async unsafe fn bcast(&self, buffer: &Buffer, root: Root) -> Result<()> {
+    pub unsafe fn bcast(&'a self, buffer: &'a Buffer, root: Root) -> Outcome<'a> {
         let Some(root) = self.local_root(root) else {
-            return Box::pin(self.bcast_across(buffer, root)).await;
+            return Outcome::later(move || self.bcast_across(buffer, root));
         };
         if buffer.len() > UNCHECKED_BCAST
             && !self
@@ -83,16 +82,16 @@ impl Turn<'_> {
                 .pick(Collective::Bcast, buffer.len())
                 .uses_board()
         {
-            Box::pin(self.check_root(root)).await?;
+            return Outcome::later(move || self.checked_bcast(buffer, root));
         }
-        self.team.bcast(buffer, root).await
+        self.team.bcast(buffer, root)
     }
 
-    async fn check_root(&self, root: u32) -> Result<()> {
+    async fn checked_bcast(&self, buffer: &Buffer, root: u32) -> Result<()> {
         let mut extremes = [root.into(), !u64::from(root)];
         self.allreduce_max(&mut extremes).await?;
         match (!extremes[1], extremes[0]) {
-            (lowest, highest) if lowest == highest => Ok(()),
+            (lowest, highest) if lowest == highest => self.team.bcast(buffer, root).await,
             (lowest, highest) => Err(error!(
                 Root,
                 "the ranks do not all give the same root: some give {lowest} and some {highest}"
@@ -100,151 +99,171 @@ impl Turn<'_> {
         }
     }
 
-    #[inline]
-    pub async unsafe fn gather(
-        &self,
-        send: Option<&Buffer>,
-        receive: Option<&Blocks>,
+    pub unsafe fn gather(
+        &'a self,
+        send: Option<&'a Buffer>,
+        receive: Option<&'a Blocks>,
         root: Root,
         sizes: Sizes,
-    ) -> Result<()> {
+    ) -> Outcome<'a> {
         match self.local_root(root) {
-            Some(root) => self.team.gather(send, receive, root, sizes).await,
-            None => Box::pin(self.gather_across(send, receive, root)).await,
+            Some(root) => self.team.gather(send, receive, root, sizes),
+            None => Outcome::later(move || {
+                self.exchange_across(Side::one(send), Side::many(receive), Some(root))
+            }),
         }
     }
 
-    #[inline]
-    pub async unsafe fn scatter(
-        &self,
-        send: Option<&Blocks>,
-        receive: Option<&Buffer>,
+    pub unsafe fn scatter(
+        &'a self,
+        send: Option<&'a Blocks>,
+        receive: Option<&'a Buffer>,
         root: Root,
         sizes: Sizes,
-    ) -> Result<()> {
+    ) -> Outcome<'a> {
         match self.local_root(root) {
-            Some(root) => self.team.scatter(send, receive, root, sizes).await,
-            None => Box::pin(self.scatter_across(send, receive, root)).await,
+            Some(root) => self.team.scatter(send, receive, root, sizes),
+            None => Outcome::later(move || {
+                self.exchange_across(Side::many(send), Side::one(receive), Some(root))
+            }),
         }
     }
 
-    #[inline]
-    pub async unsafe fn allgather(&self, send: Option<&Buffer>, receive: &Blocks) -> Result<()> {
+    pub unsafe fn allgather(
+        &'a self,
+        send: Option<&'a Buffer>,
+        receive: &'a Blocks,
+    ) -> Outcome<'a> {
         match send {
             Some(send) if self.comm.is_inter() => {
-                Box::pin(self.allgather_across(send, receive)).await
+                Outcome::later(move || self.allgather_across(send, receive))
             }
-            _ => self.team.allgather(send, receive).await,
+            _ => self.team.allgather(send, receive),
         }
     }
 
-    #[inline]
-    pub async unsafe fn alltoall(
-        &self,
-        send: Option<&Blocks>,
-        receive: &Blocks,
+    pub unsafe fn alltoall(
+        &'a self,
+        send: Option<&'a Blocks>,
+        receive: &'a Blocks,
         sizes: Sizes,
-    ) -> Result<()> {
+    ) -> Outcome<'a> {
         match send {
-            Some(send) if self.comm.is_inter() => {
-                Box::pin(self.alltoall_across(send, receive)).await
-            }
-            Some(send) => self.team.alltoall(send, receive, sizes).await,
-            None => Box::pin(self.team.alltoall_in_place(receive, sizes)).await,
+            Some(send) if self.comm.is_inter() => Outcome::later(move || {
+                self.exchange_across(Side::Many(send), Side::Many(receive), None)
+            }),
+            Some(send) => self.team.alltoall(send, receive, sizes),
+            None => Outcome::later(move || self.team.alltoall_in_place(receive, sizes)),
         }
+    }
+
+    /// Runs a reduction on the packed bytes of its buffers.
+    #[inline(always)]
+    fn on_packed(
+        &'a self,
+        send: &'a Buffer,
+        receive: &'a Buffer,
+        reduce: impl FnOnce(Span, Span) -> Outcome<'a> + 'a,
+    ) -> Outcome<'a> {
+        if let (Some(input), Some(output)) = (send.contiguous(), receive.contiguous()) {
+            return reduce(
+                Span::new(input, send.len()),
+                Span::new(output, receive.len()),
+            );
+        }
+        Outcome::later(move || async move {
+            let pool = self.team.pool();
+            let (input, output) = (pool.packed(send)?, pool.room_for(receive)?);
+            reduce(input.span, output.span).await?;
+            output.write_back(receive);
+            Ok(())
+        })
     }
 
     /// With `MPI_IN_PLACE`, `send` is the same as `receive`. A buffer that is ignored is empty.
-    #[inline]
-    pub async unsafe fn reduce(
-        &self,
-        send: &Buffer,
-        receive: &Buffer,
-        reduction: &Reduction,
+    pub unsafe fn reduce(
+        &'a self,
+        send: &'a Buffer,
+        receive: &'a Buffer,
+        reduction: &'a Reduction,
         root: Root,
-    ) -> Result<()> {
-        let pool = self.team.pool();
-        let (input, output) = (pool.packed(send)?, pool.room_for(receive)?);
-        match self.local_root(root) {
-            Some(root) => {
-                self.team
-                    .reduce(input.span, output.span, reduction, root)
-                    .await?
-            }
-            None => Box::pin(self.reduce_across(input.span, output.span, reduction, root)).await?,
-        }
-        output.write_back(receive);
-        Ok(())
+    ) -> Outcome<'a> {
+        self.on_packed(
+            send,
+            receive,
+            #[inline(always)]
+            move |input, output| match self.local_root(root) {
+                Some(root) => self.team.reduce(input, output, reduction, root),
+                None => Outcome::later(move || self.reduce_across(input, output, reduction, root)),
+            },
+        )
     }
 
     /// With `MPI_IN_PLACE`, `send` is the same as `receive`.
-    #[inline]
-    pub async unsafe fn allreduce(
-        &self,
-        send: &Buffer,
-        receive: &Buffer,
-        reduction: &Reduction,
-    ) -> Result<()> {
-        let pool = self.team.pool();
-        let (input, output) = (pool.packed(send)?, pool.room_for(receive)?);
-        if self.comm.is_inter() {
-            Box::pin(self.allreduce_across(input.span, output.span, reduction)).await?;
-        } else {
-            self.team
-                .allreduce(input.span, output.span, reduction)
-                .await?;
-        }
-        output.write_back(receive);
-        Ok(())
+    pub unsafe fn allreduce(
+        &'a self,
+        send: &'a Buffer,
+        receive: &'a Buffer,
+        reduction: &'a Reduction,
+    ) -> Outcome<'a> {
+        self.on_packed(
+            send,
+            receive,
+            #[inline(always)]
+            move |input, output| match self.comm.is_inter() {
+                false => self.team.allreduce(input, output, reduction),
+                true => Outcome::later(move || self.allreduce_across(input, output, reduction)),
+            },
+        )
     }
 
     /// `partition` shares out the packed bytes of `send`. With `MPI_IN_PLACE`, `receive` is the
     /// start of `send`.
-    #[inline]
-    pub async unsafe fn reduce_scatter(
-        &self,
-        send: &Buffer,
-        receive: &Buffer,
-        partition: &Partition,
-        reduction: &Reduction,
-    ) -> Result<()> {
-        let pool = self.team.pool();
-        let (input, output) = (pool.packed(send)?, pool.room_for(receive)?);
-        let in_place = input.span.start == output.span.start;
-        let result: Span = if in_place {
-            input.span.slice(partition.part(self.team.me()))
-        } else {
-            output.span
-        };
-        if self.comm.is_inter() {
-            Box::pin(self.reduce_scatter_across(input.span, result, partition, reduction)).await?;
-        } else {
-            self.team
-                .reduce_scatter(input.span, result, partition, reduction)
-                .await?;
-        }
-        output.span.copy_from(result);
-        output.write_back(receive);
-        Ok(())
+    pub unsafe fn reduce_scatter(
+        &'a self,
+        send: &'a Buffer,
+        receive: &'a Buffer,
+        partition: &'a Partition,
+        reduction: &'a Reduction,
+    ) -> Outcome<'a> {
+        self.on_packed(
+            send,
+            receive,
+            #[inline(always)]
+            move |input, output| match self.comm.is_inter() {
+                false if input.start != output.start => self
+                    .team
+                    .reduce_scatter(input, output, partition, reduction),
+                false => Outcome::later(move || async move {
+                    let own_part = input.slice(partition.part(self.team.me()));
+                    self.team
+                        .reduce_scatter(input, own_part, partition, reduction)
+                        .await?;
+                    output.copy_from(own_part);
+                    Ok(())
+                }),
+                true => Outcome::later(move || {
+                    self.reduce_scatter_across(input, output, partition, reduction)
+                }),
+            },
+        )
     }
 
     /// Only on an intracommunicator. With `MPI_IN_PLACE`, `send` is the same as `receive`. Rank 0
     /// of an exclusive scan has no result, and gives an empty `receive`.
-    #[inline]
-    pub async unsafe fn scan(
-        &self,
-        send: &Buffer,
-        receive: &Buffer,
-        reduction: &Reduction,
+    pub unsafe fn scan(
+        &'a self,
+        send: &'a Buffer,
+        receive: &'a Buffer,
+        reduction: &'a Reduction,
         prefix: Prefix,
-    ) -> Result<()> {
-        let pool = self.team.pool();
-        let (input, output) = (pool.packed(send)?, pool.room_for(receive)?);
-        self.team
-            .scan(input.span, output.span, reduction, prefix)
-            .await?;
-        output.write_back(receive);
-        Ok(())
+    ) -> Outcome<'a> {
+        self.on_packed(
+            send,
+            receive,
+            #[inline(always)]
+            move |input, output| self.team.scan(input, output, reduction, prefix),
+        )
     }
 
     /// How the local group lies on the machine.

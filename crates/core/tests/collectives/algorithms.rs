@@ -88,6 +88,15 @@ fn with_long_blocks() {
 }
 
 #[test]
+fn where_single_copy_is_denied() {
+    for ranks in [2, 3] {
+        let mut sim = of_shape(Shape::Node, ranks);
+        sim.fabric.single_copy = false;
+        check(sim, Shape::Node, &[1, 20_000, 20_000]);
+    }
+}
+
+#[test]
 fn the_default_choices_are_right_on_every_shape() {
     for &shape in Shape::ALL {
         of_shape(shape, 6).seeded(1).run(async |comm| {

@@ -54,7 +54,7 @@ fn bound(collective: Collective, algorithm: Algorithm, p: u64, n: u64) -> Cost {
     let log = u64::from(p.next_power_of_two().ilog2());
     let (steps, messages, bytes) = match (collective, algorithm) {
         (_, Shared) => (2, 0, 0),
-        (_, SharedSplit) => (4, 0, 0),
+        (_, SharedSplit | SingleCopy) => (4, 0, 0),
         (_, SharedTree) => (2 * log, 0, 0),
         (_, SharedChain) => (p + 2, 0, 0),
         (Allgather, Hierarchy) => (3 * log, log, p * n),
@@ -95,7 +95,7 @@ fn check_bounds(sim: &Sim, shape: Shape, chosen: impl Fn(Collective) -> bool) {
         let splits = matches!(collective, Bcast | Reduce | Allreduce)
             && matches!(
                 algorithm,
-                SharedSplit | ScatterAllgather | Rabenseifner | Ring | Pairwise
+                SharedSplit | SingleCopy | ScatterAllgather | Rabenseifner | Ring | Pairwise
             );
         let count = if splits { ranks } else { 1 };
         let case = Case::plain(collective, count as usize, sim.ranks / 3);

@@ -70,13 +70,13 @@ fn persistent_requests_may_be_started_in_any_order() {
 
 #[test]
 fn a_root_runs_ahead_of_a_late_rank_only_so_far() {
-    for count in [1, 256, 10_000] {
+    for (count, ranks) in [(1, 2), (1, 3), (256, 2), (256, 3), (10_000, 3)] {
         let sent = Cell::new(0);
-        of_shape(Shape::Node, 3).run(async |comm| {
+        of_shape(Shape::Node, ranks).run(async |comm| {
             let forced =
                 comm.collective(async |turn| Ok(turn.force(Collective::Bcast, Algorithm::Shared)));
             assert!(forced.await.unwrap());
-            if comm.rank() == 2 {
+            if comm.rank() == 1 {
                 let mut delay = 0..500;
                 comm.engine().until(|| delay.next().is_none()).await;
                 assert!(

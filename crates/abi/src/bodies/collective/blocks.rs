@@ -33,7 +33,7 @@ pub fn even(
 }
 
 /// The `v` form, whose displacements count extents.
-#[inline]
+#[inline(always)]
 pub fn varying(
     address: Address,
     counts: Ints,

@@ -1,16 +1,17 @@
 //! The three ways to run a collective.
 
-use weft_core::coll::{Blocks, Turn};
+use weft_core::coll::{Blocks, Start};
 
 use crate::prelude::*;
 
 pub trait Form {
     type Output;
 
-    fn run(
+    fn run<A: 'static>(
         self,
         comm: &Rc<Comm>,
-        body: impl AsyncFn(&Turn) -> Result<()> + 'static,
+        arguments: A,
+        start: impl Start<A> + 'static,
     ) -> Result<Self::Output>;
 
     fn exchange_with_neighbors(
@@ -29,8 +30,13 @@ impl Form for Blocking {
     type Output = ();
 
     #[inline(always)]
-    fn run(self, comm: &Rc<Comm>, body: impl AsyncFn(&Turn) -> Result<()> + 'static) -> Result<()> {
-        comm.run_collective(&body)
+    fn run<A: 'static>(
+        self,
+        comm: &Rc<Comm>,
+        arguments: A,
+        start: impl Start<A> + 'static,
+    ) -> Result<()> {
+        comm.run_one(&arguments, start)
     }
 
     #[inline]
@@ -45,12 +51,13 @@ impl Form for Nonblocking {
     type Output = RequestId;
 
     #[inline(always)]
-    fn run(
+    fn run<A: 'static>(
         self,
         comm: &Rc<Comm>,
-        body: impl AsyncFn(&Turn) -> Result<()> + 'static,
+        arguments: A,
+        start: impl Start<A> + 'static,
     ) -> Result<RequestId> {
-        comm.spawn(comm.collective(body))
+        comm.start_one(arguments, start)
     }
 
     fn exchange_with_neighbors(
@@ -68,12 +75,13 @@ impl Form for Nonblocking {
 impl Form for Persistent {
     type Output = RequestId;
 
-    fn run(
+    fn run<A: 'static>(
         self,
         comm: &Rc<Comm>,
-        body: impl AsyncFn(&Turn) -> Result<()> + 'static,
+        arguments: A,
+        start: impl Start<A> + 'static,
     ) -> Result<RequestId> {
-        comm.prepare_collective(body)
+        comm.prepare_collective(async move |turn| start(&arguments, turn).await)
     }
 
     fn exchange_with_neighbors(

@@ -8,7 +8,7 @@ use crate::prelude::*;
 
 #[inline]
 pub fn barrier<F: Form>(_: &Call, form: F, comm: &Rc<Comm>) -> Result<F::Output> {
-    form.run(comm, async |turn| turn.barrier().await)
+    form.run(comm, (), |(), turn| turn.barrier())
 }
 
 #[inline]
@@ -32,9 +32,11 @@ pub fn bcast<F: Form>(
         Buffer::bytes(data.pointer, 0)
     };
     // SAFETY: see the parent module.
-    form.run(comm, async move |turn| {
-        unsafe { turn.bcast(&buffer, root) }.await
-    })
+    unsafe {
+        form.run(comm, (buffer, root), |(buffer, root), turn| {
+            turn.bcast(buffer, *root)
+        })
+    }
 }
 
 #[inline]
@@ -109,9 +111,15 @@ fn run_gather<F: Form>(
         refuse_alias(send, &receive.get(comm.rank()))?;
     }
     // SAFETY: see the parent module.
-    form.run(comm, async move |turn| {
-        unsafe { turn.gather(send.as_ref(), receive.as_ref(), root, sizes) }.await
-    })
+    unsafe {
+        form.run(
+            comm,
+            (send, receive, root, sizes),
+            |(send, receive, root, sizes), turn| {
+                turn.gather(send.as_ref(), receive.as_ref(), *root, *sizes)
+            },
+        )
+    }
 }
 
 #[inline]
@@ -186,9 +194,15 @@ fn run_scatter<F: Form>(
         refuse_alias(&send.get(comm.rank()), receive)?;
     }
     // SAFETY: see the parent module.
-    form.run(comm, async move |turn| {
-        unsafe { turn.scatter(send.as_ref(), receive.as_ref(), root, sizes) }.await
-    })
+    unsafe {
+        form.run(
+            comm,
+            (send, receive, root, sizes),
+            |(send, receive, root, sizes), turn| {
+                turn.scatter(send.as_ref(), receive.as_ref(), *root, *sizes)
+            },
+        )
+    }
 }
 
 #[inline]
@@ -247,9 +261,11 @@ fn run_allgather<F: Form>(
         refuse_alias(send, &receive.get(comm.rank()))?;
     }
     // SAFETY: see the parent module.
-    form.run(comm, async move |turn| {
-        unsafe { turn.allgather(send.as_ref(), &receive) }.await
-    })
+    unsafe {
+        form.run(comm, (send, receive), |(send, receive), turn| {
+            turn.allgather(send.as_ref(), receive)
+        })
+    }
 }
 
 #[inline]
@@ -340,7 +356,11 @@ fn run_alltoall<F: Form>(
         refuse_alias(&send.get(comm.rank()), &receive.get(comm.rank()))?;
     }
     // SAFETY: see the parent module.
-    form.run(comm, async move |turn| {
-        unsafe { turn.alltoall(send.as_ref(), &receive, sizes) }.await
-    })
+    unsafe {
+        form.run(
+            comm,
+            (send, receive, sizes),
+            |(send, receive, sizes), turn| turn.alltoall(send.as_ref(), receive, *sizes),
+        )
+    }
 }

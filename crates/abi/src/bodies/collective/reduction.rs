@@ -1,6 +1,6 @@
 //! Reductions and scans (MPI 5.0, 6.9 to 6.11).
 
-use weft_core::coll::{Partition, Prefix, Reduction};
+use weft_core::coll::{Outcome, Partition, Prefix, Reduction};
 
 use super::form::Form;
 use super::{Rooted, is_in_place, refuse_alias};
@@ -44,7 +44,7 @@ pub fn reduce<F: Form>(
         is_member,
     } = Rooted::new(root, comm)?;
     if !is_root && !is_member {
-        return form.run(comm, async |_| Ok(()));
+        return form.run(comm, (), |(), _| Outcome::DONE);
     }
     let reduction = Reduction::new(op.get()?.bind(datatype)?)?;
     let (count, datatype) = (count.get()?, datatype.get()?);
@@ -59,9 +59,13 @@ pub fn reduce<F: Form>(
         (true, false) => IGNORED,
     };
     // SAFETY: see the parent module.
-    form.run(comm, async move |turn| {
-        unsafe { turn.reduce(&input, &output, &reduction, root) }.await
-    })
+    unsafe {
+        form.run(
+            comm,
+            (input, output, reduction, root),
+            |(input, output, reduction, root), turn| turn.reduce(input, output, reduction, *root),
+        )
+    }
 }
 
 #[inline]
@@ -80,9 +84,13 @@ pub fn allreduce<F: Form>(
     let output = receive.buffer(count, datatype)?;
     let input = input(send, receive, &output, count, datatype, comm)?;
     // SAFETY: see the parent module.
-    form.run(comm, async move |turn| {
-        unsafe { turn.allreduce(&input, &output, &reduction) }.await
-    })
+    unsafe {
+        form.run(
+            comm,
+            (input, output, reduction),
+            |(input, output, reduction), turn| turn.allreduce(input, output, reduction),
+        )
+    }
 }
 
 #[inline]
@@ -109,9 +117,15 @@ pub fn reduce_scatter_block<F: Form>(
     )?;
     let partition = Partition::equal(output.len());
     // SAFETY: see the parent module.
-    form.run(comm, async move |turn| {
-        unsafe { turn.reduce_scatter(&input, &output, &partition, &reduction) }.await
-    })
+    unsafe {
+        form.run(
+            comm,
+            (input, output, partition, reduction),
+            |(input, output, partition, reduction), turn| {
+                turn.reduce_scatter(input, output, partition, reduction)
+            },
+        )
+    }
 }
 
 #[inline]
@@ -136,9 +150,15 @@ pub fn reduce_scatter<F: Form>(
     let input = input(send, receive, &output, total, datatype, comm)?;
     let partition = Partition::listed(counts.iter().map(|count| count * datatype.size()));
     // SAFETY: see the parent module.
-    form.run(comm, async move |turn| {
-        unsafe { turn.reduce_scatter(&input, &output, &partition, &reduction) }.await
-    })
+    unsafe {
+        form.run(
+            comm,
+            (input, output, partition, reduction),
+            |(input, output, partition, reduction), turn| {
+                turn.reduce_scatter(input, output, partition, reduction)
+            },
+        )
+    }
 }
 
 #[inline]
@@ -164,7 +184,11 @@ pub fn scan<F: Form>(
     };
     let input = input(send, receive, &output, count, datatype, comm)?;
     // SAFETY: see the parent module.
-    form.run(comm, async move |turn| {
-        unsafe { turn.scan(&input, &output, &reduction, prefix) }.await
-    })
+    unsafe {
+        form.run(
+            comm,
+            (input, output, reduction, prefix),
+            |(input, output, reduction, prefix), turn| turn.scan(input, output, reduction, *prefix),
+        )
+    }
 }

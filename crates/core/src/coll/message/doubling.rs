@@ -81,26 +81,35 @@ impl Peers<'_> {
         // The reduction over the last `distance` ranks up to this one.
         let mut window = input;
         for distance in distances(self.size) {
+            let lower = if distance == 1 && output != input {
+                output
+            } else {
+                lower.span
+            };
             let mut transfers = Transfers::default();
-            if self.me >= distance {
-                transfers.push(self.start_receive(self.me - distance, lower.span.buffer()));
-            }
             if self.me + distance < self.size {
                 transfers.push(self.start_send(self.me + distance, window.buffer()));
             }
+            if self.me >= distance {
+                transfers.push(self.start_receive(self.me - distance, lower.buffer()));
+            } else if distance == 1 && !exclusive {
+                output.copy_from(input);
+            }
             transfers.finish().await?;
             if self.me >= distance {
-                reduction.combine(lower.span, window, inclusive);
-                window = inclusive;
+                if !exclusive || self.me + 2 * distance < self.size {
+                    reduction.combine(lower, window, inclusive);
+                    window = inclusive;
+                }
                 match (exclusive, distance) {
                     (false, _) => {}
-                    (true, 1) => output.copy_from(lower.span),
-                    (true, _) => reduction.combine(lower.span, output, output),
+                    (true, 1) => output.copy_from(lower),
+                    (true, _) => reduction.combine(lower, output, output),
                 }
             }
         }
-        if !exclusive {
-            output.copy_from(window);
+        if self.size == 1 && !exclusive {
+            output.copy_from(input);
         }
         Ok(())
     }

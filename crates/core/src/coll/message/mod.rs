@@ -2,11 +2,10 @@
 
 mod alltoall;
 mod doubling;
-mod exchange;
+mod pairwise;
 mod rounds;
 mod tree;
 
-pub(super) use exchange::Exchange;
 pub(super) use rounds::Schedule;
 
 /// Long messages are cut into segments of this size, so that the next one travels while this one

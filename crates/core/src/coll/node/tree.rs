@@ -17,6 +17,16 @@ pub(in crate::coll) struct Links {
 }
 
 impl Links {
+    /// All ranks as the children of `root`.
+    pub fn star(me: u32, size: u32, root: u32) -> Self {
+        Self {
+            parent: (me != root).then_some(root),
+            children: (0..size)
+                .filter(|&rank| me == root && rank != root)
+                .collect(),
+        }
+    }
+
     /// A line that starts after `root` and leads around the ring to it.
     pub fn chain(me: u32, size: u32, root: u32) -> Self {
         let previous = (me + size - 1) % size;

@@ -6,6 +6,7 @@
 mod model;
 mod table;
 
+use std::cell::Cell;
 use std::fmt;
 
 pub(super) use model::Machine;
@@ -52,11 +53,14 @@ named! {
 
 named! {
     /// docs/collectives.md says what each does for each collective.
+    #[derive(Default)]
     Algorithm {
+        #[default]
         Shared = "shared",
         SharedTree = "shared_tree",
         SharedChain = "shared_chain",
         SharedSplit = "shared_split",
+        SingleCopy = "single_copy",
         Hierarchy = "hierarchy",
         Dissemination = "dissemination",
         Binomial = "binomial",
@@ -91,13 +95,13 @@ impl Collective {
     pub fn algorithms(self) -> &'static [Algorithm] {
         match self {
             Self::Barrier => &[Shared, SharedTree, Hierarchy, Dissemination],
-            Self::Bcast => &[Shared, SharedTree, Hierarchy, Binomial, Knomial, Pipeline, ScatterAllgather],
-            Self::Gather | Self::Scatter => &[Shared, Pairwise, Binomial],
-            Self::Allgather => &[Shared, Hierarchy, Pairwise, Bruck, Ring],
-            Self::Alltoall => &[Shared, Pairwise, Bruck],
-            Self::Reduce => &[Shared, SharedTree, SharedChain, SharedSplit, Hierarchy, Binomial, Knomial, Rabenseifner, Pairwise],
-            Self::Allreduce => &[Shared, SharedTree, SharedChain, SharedSplit, Hierarchy, RecursiveDoubling, Rabenseifner, Ring, Pairwise],
-            Self::ReduceScatter => &[Shared, Binomial, RecursiveHalving, Ring, Pairwise],
+            Self::Bcast => &[Shared, SharedTree, SingleCopy, Hierarchy, Binomial, Knomial, Pipeline, ScatterAllgather],
+            Self::Gather | Self::Scatter => &[Shared, SingleCopy, Pairwise, Binomial],
+            Self::Allgather => &[Shared, SingleCopy, Hierarchy, Pairwise, Bruck, Ring],
+            Self::Alltoall => &[Shared, SingleCopy, Pairwise, Bruck],
+            Self::Reduce => &[Shared, SharedTree, SharedChain, SharedSplit, SingleCopy, Hierarchy, Binomial, Knomial, Rabenseifner, Pairwise],
+            Self::Allreduce => &[Shared, SharedTree, SharedChain, SharedSplit, SingleCopy, Hierarchy, RecursiveDoubling, Rabenseifner, Ring, Pairwise],
+            Self::ReduceScatter => &[Shared, SingleCopy, Binomial, RecursiveHalving, Ring, Pairwise],
             Self::Scan => &[Shared, SharedChain, RecursiveDoubling],
         }
     }
@@ -106,14 +110,18 @@ impl Collective {
 impl Algorithm {
     #[inline]
     pub(super) fn uses_board(self) -> bool {
-        matches!(self, Shared | SharedTree | SharedChain | SharedSplit)
+        matches!(
+            self,
+            Shared | SharedTree | SharedChain | SharedSplit | SingleCopy
+        )
     }
 
     /// Whether it combines operands in rank order, as an operation that does not commute needs.
+    #[inline]
     pub(super) fn keeps_order(self) -> bool {
         matches!(
             self,
-            Shared | SharedSplit | Binomial | Knomial | RecursiveDoubling
+            Shared | SharedSplit | SingleCopy | Binomial | Knomial | RecursiveDoubling
         )
     }
 
@@ -128,20 +136,24 @@ impl Algorithm {
 /// Class `c` holds the sizes up to 2^c bytes, and the last one all that are larger too.
 const SIZE_CLASSES: usize = 28;
 
-/// An algorithm for every collective and size. One rank works it out, and tells the others.
-#[derive(Clone, Copy)]
-pub(super) struct Choices([[Algorithm; SIZE_CLASSES]; Collective::ALL.len()]);
+#[inline(always)]
+fn size_class(bytes: usize) -> usize {
+    let class = usize::BITS - bytes.saturating_sub(1).leading_zeros();
+    (class as usize).min(SIZE_CLASSES - 1)
+}
 
-impl Default for Choices {
-    fn default() -> Self {
-        Self([[Shared; SIZE_CLASSES]; Collective::ALL.len()])
-    }
+/// An algorithm for every collective and size. One rank works it out, and tells the others.
+#[derive(Clone, Default)]
+pub(super) struct Choices {
+    algorithms: [[Cell<Algorithm>; SIZE_CLASSES]; Collective::ALL.len()],
+    /// How many of each collective's first classes have `Shared`.
+    shared_classes: [Cell<u8>; Collective::ALL.len()],
 }
 
 impl Choices {
     /// Follows the first of the `tables` that has a rule, and the model where none has.
     pub fn new(machine: &Machine, tables: &[&Table]) -> Self {
-        Self(std::array::from_fn(|collective| {
+        let algorithms = std::array::from_fn(|collective| {
             let collective = Collective::ALL[collective];
             let rules = tables.iter().flat_map(|table| &table.rules);
             let rules: Vec<_> = rules
@@ -155,34 +167,59 @@ impl Choices {
                     bytes
                 };
                 match rules.iter().find(|rule| largest <= rule.up_to) {
-                    Some(rule) => rule.algorithm,
-                    None => machine.fastest(collective, bytes, |_| true),
+                    Some(rule) => rule.algorithm.into(),
+                    None => machine.fastest(collective, bytes, |_| true).into(),
                 }
             })
-        }))
+        });
+        let choices = Self {
+            algorithms,
+            ..Self::default()
+        };
+        choices.count_shared_classes();
+        choices
     }
 
     #[inline]
     pub fn pick(&self, collective: Collective, bytes: usize) -> Algorithm {
-        let class = (usize::BITS - bytes.saturating_sub(1).leading_zeros()) as usize;
-        self.0[collective as usize][class.min(SIZE_CLASSES - 1)]
+        self.algorithms[collective as usize][size_class(bytes)].get()
     }
 
-    pub fn force(&mut self, collective: Collective, algorithm: Algorithm) {
-        self.0[collective as usize].fill(algorithm);
+    /// Whether `shared` is chosen for this size and for every smaller one.
+    #[inline]
+    pub fn shares_up_to(&self, collective: Collective, bytes: usize) -> bool {
+        size_class(bytes) < usize::from(self.shared_classes[collective as usize].get())
+    }
+
+    fn count_shared_classes(&self) {
+        for (count, row) in self.shared_classes.iter().zip(&self.algorithms) {
+            count.set(
+                row.iter()
+                    .take_while(|choice| choice.get() == Shared)
+                    .count() as u8,
+            );
+        }
+    }
+
+    pub fn force(&self, collective: Collective, algorithm: Algorithm) {
+        self.algorithms[collective as usize]
+            .iter()
+            .for_each(|choice| choice.set(algorithm));
+        self.count_shared_classes();
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        self.0
+        self.algorithms
             .as_flattened()
             .iter()
-            .map(|&algorithm| algorithm as u8)
+            .map(|choice| choice.get() as u8)
             .collect()
     }
 
-    pub fn decode(&mut self, numbers: &[u8]) {
-        for (choice, &number) in self.0.as_flattened_mut().iter_mut().zip(numbers) {
-            *choice = Algorithm::ALL[usize::from(number)];
+    pub fn decode(&self, numbers: &[u8]) {
+        for (choice, &number) in self.algorithms.as_flattened().iter().zip(numbers) {
+            choice.set(Algorithm::ALL[usize::from(number)]);
         }
+        self.count_shared_classes();
     }
 }

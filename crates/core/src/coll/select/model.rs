@@ -37,6 +37,11 @@ const BOARD: Prices = Prices {
     message: 0.04,
     byte: 1.0 / 10e3,
 };
+const SINGLE_COPY: Prices = Prices {
+    round: 0.15,
+    message: 1.4,
+    byte: 1.0 / 10e3,
+};
 /// With more ranks than cores, each round lasts until the others on the core have had their turn.
 const CROWDED_ROUND: f64 = 6.0;
 const REDUCED_BYTE: f64 = 1.0 / 20e3;
@@ -83,6 +88,7 @@ impl Machine {
             return self.time_in_levels(collective, bytes);
         }
         let mut prices = match self.shape {
+            _ if algorithm == SingleCopy => SINGLE_COPY,
             _ if algorithm.uses_board() => BOARD,
             Shape::Node | Shape::Crowded => NODE_MESSAGES,
             Shape::Cluster | Shape::Network => NETWORK,
@@ -152,6 +158,18 @@ fn work(collective: Collective, algorithm: Algorithm, p: f64, n: f64) -> Work {
     let fan = others.min((radix - 1.0) * levels(radix));
 
     let (rounds, messages, moved, reduced) = match (collective, algorithm) {
+        // All copies to or from one rank contend for the lock on its page tables.
+        (Bcast | Gather | Scatter, SingleCopy) => (2.0, 1.0, n * (0.5 + others / 4.0), 0.0),
+        (Allgather | Alltoall, SingleCopy) => (2.0, others, others * n, 0.0),
+        (Reduce, SingleCopy) => (2.0, p * (segments / p).ceil(), n, share),
+        (Allreduce, SingleCopy) => (
+            2.0,
+            2.0 * others * (segments / p).ceil(),
+            2.0 * share,
+            share,
+        ),
+        (ReduceScatter, SingleCopy) => (2.0, others * segments, others * n, others * n),
+
         (Barrier, Shared) => (1.0, others, 0.0, 0.0),
         (Barrier, SharedTree) => (2.0 * depth, children + depth, 0.0, 0.0),
         (Barrier, _) => (log, 2.0 * log, 0.0, 0.0),

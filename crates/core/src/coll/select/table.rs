@@ -64,11 +64,17 @@ impl Table {
         }
     }
 
+    /// The lines of a table, whichever system ended them.
+    pub fn lines(text: &str) -> impl Iterator<Item = &str> {
+        text.trim_start_matches('\u{feff}')
+            .lines()
+            .flat_map(|line| line.split('\r'))
+    }
+
     /// The error names the line.
     pub fn parse(text: &str) -> Result<Self, String> {
-        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
         let mut rules = Vec::new();
-        for (number, line) in (1..).zip(text.split(['\n', '\r'])) {
+        for (number, line) in (1..).zip(Self::lines(text)) {
             let content = line.split('#').next().unwrap_or_default();
             let fields: Vec<_> = content.split_whitespace().collect();
             if !fields.is_empty() {
