@@ -4,6 +4,7 @@ mod environment;
 mod info;
 mod locate;
 mod transports;
+mod tune;
 
 use std::io;
 use std::process::ExitCode;
@@ -18,6 +19,8 @@ enum Command {
     Info(info::Options),
     /// Print the shell commands that put this Weft in use: eval "$(weft env)"
     Env,
+    /// Measure the algorithms for collectives, and write the table that jobs then use
+    Tune(tune::Options),
     #[command(hide = true)]
     Locate {
         cpu_lists: Vec<String>,
@@ -29,6 +32,7 @@ enum Command {
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Info(options) => info::run(&options),
+        Command::Tune(options) => tune::run(&options),
         Command::Env => environment::run(),
         Command::Locate { nics: true, .. } => locate::nics(),
         Command::Locate { cpu_lists, .. } => locate::run(&cpu_lists),
