@@ -3,6 +3,7 @@
 mod abi;
 mod build_systems;
 mod cluster;
+mod collectives;
 mod comm;
 mod datatype;
 mod environment;

@@ -1,0 +1,77 @@
+/* Wrong calls give an error that names the cause, and leave the communicator in working order. */
+#include "check.h"
+
+#define WORLD MPI_COMM_WORLD
+
+static void check_a_correct_bcast(size_t bytes)
+{
+    int root = world_size - 1;
+    char *data = new_pattern(bytes, world_rank == root ? 100 : world_rank);
+    CHECK_EQ(MPI_Bcast(data, bytes, MPI_BYTE, root, WORLD), MPI_SUCCESS);
+    CHECK_PATTERN(data, bytes, 100);
+    free(data);
+}
+
+static void bad_arguments(void)
+{
+    test_return_errors();
+    int in[8] = {0}, out[8], counts[8] = {1, -3}, zeros[8] = {0};
+    double real = 0;
+    CHECK_ERROR(MPI_Bcast(in, 1, MPI_INT, 99, WORLD), MPI_ERR_ROOT, "MPI_Bcast", "root = 99");
+    CHECK_ERROR(MPI_Bcast(in, 1, MPI_INT, MPI_ROOT, WORLD), MPI_ERR_ROOT);
+    CHECK_ERROR(MPI_Bcast(in, -1, MPI_INT, 0, WORLD), MPI_ERR_COUNT, "count = -1");
+    CHECK_ERROR(MPI_Bcast(NULL, 1, MPI_INT, 0, WORLD), MPI_ERR_BUFFER, "NULL");
+    CHECK_ERROR(MPI_Bcast(in, 1, MPI_DATATYPE_NULL, 0, WORLD), MPI_ERR_TYPE);
+    CHECK_ERROR(MPI_Allreduce(in, out, 1, MPI_INT, MPI_OP_NULL, WORLD), MPI_ERR_OP);
+    CHECK_ERROR(MPI_Allreduce(MPI_IN_PLACE, &real, 1, MPI_DOUBLE, MPI_BAND, WORLD), MPI_ERR_OP,
+                "MPI_BAND", "MPI_DOUBLE");
+    CHECK_ERROR(MPI_Allreduce(in, in, 1, MPI_INT, MPI_SUM, WORLD), MPI_ERR_BUFFER, "MPI_IN_PLACE");
+    CHECK_ERROR(MPI_Allreduce(in, MPI_IN_PLACE, 1, MPI_INT, MPI_SUM, WORLD), MPI_ERR_BUFFER);
+    CHECK_ERROR(MPI_Allgatherv(in, 1, MPI_INT, out, counts, zeros, MPI_INT, WORLD), MPI_ERR_COUNT,
+                "recvcounts[1] = -3");
+    CHECK_ERROR(MPI_Alltoall_c(in, INT64_MAX / 4, MPI_INT, out, 1, MPI_INT, WORLD), MPI_ERR_COUNT);
+    CHECK_ERROR(MPI_Neighbor_allgather(in, 1, MPI_INT, out, 1, MPI_INT, WORLD), MPI_ERR_TOPOLOGY);
+    check_a_correct_bcast(8);
+}
+
+static void truncation(void)
+{
+    test_return_errors();
+    int data[16] = {0}, all[64];
+    if (world_rank == 0)
+        CHECK_EQ(MPI_Bcast(data, 4, MPI_INT, 0, WORLD), MPI_SUCCESS);
+    else
+        CHECK_ERROR(MPI_Bcast(data, 3, MPI_INT, 0, WORLD), MPI_ERR_TRUNCATE, "16", "12");
+    if (world_rank == 0)
+        CHECK_ERROR(MPI_Gather(data, 2, MPI_INT, all, 2, MPI_INT, 0, WORLD), MPI_ERR_TRUNCATE, "20",
+                    "8");
+    else
+        CHECK_EQ(MPI_Gather(data, 5, MPI_INT, NULL, 0, MPI_INT, 0, WORLD), MPI_SUCCESS);
+    check_a_correct_bcast(8);
+}
+
+/* Every rank names itself, or its successor, or one of two ranks. */
+static void different_roots(void)
+{
+    test_return_errors();
+    int roots[] = {world_rank, (world_rank + 1) % world_size, world_rank % 2};
+    for (int round = 0; round < 10 * LENGTH(roots); round++) {
+        for (size_t bytes = 8; bytes <= 2 << 20; bytes *= 64) {
+            char *data = new_pattern(bytes, world_rank);
+            int root = roots[round % LENGTH(roots)], class;
+            MPI_Error_class(MPI_Bcast(data, bytes, MPI_BYTE, root, WORLD), &class);
+            CHECK(class == MPI_ERR_ROOT || class == MPI_SUCCESS);
+            free(data);
+            check_a_correct_bcast(bytes);
+        }
+    }
+}
+
+int main(int argc, char **argv)
+{
+    test_init(argc, argv);
+    RUN(bad_arguments);
+    RUN(truncation);
+    RUN(different_roots);
+    return test_finish();
+}
