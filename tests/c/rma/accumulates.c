@@ -47,14 +47,25 @@ static int swap(struct window window, enum swap_call call, int value)
     return old;
 }
 
+static bool spans_nodes(void)
+{
+    MPI_Comm node;
+    int node_size;
+    MPI_Comm_split_type(WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+    MPI_Comm_size(node, &node_size);
+    MPI_Comm_free(&node);
+    return node_size < world_size;
+}
+
 static void a_swap_lock_protects_a_counter(void)
 {
-    enum { TURNS = 1000 };
+    /* Across a network every attempt at the lock is a round trip. */
+    const int turns = spans_nodes() ? 25 : 1000;
     for (enum swap_call call = 0; call < SWAP_CALLS; call++)
         FOR_EACH_WINDOW(window, 2 * sizeof(int)) {
             MPI_Aint counter = at(window, 0, sizeof(int));
             MPI_Win_lock_all(0, window.win);
-            for (int turn = 0; turn < TURNS; turn++) {
+            for (int turn = 0; turn < turns; turn++) {
                 int count;
                 while (swap(window, call, 1) != 0)
                     continue;
@@ -68,7 +79,7 @@ static void a_swap_lock_protects_a_counter(void)
             MPI_Win_unlock_all(window.win);
             MPI_Barrier(WORLD);
             if (world_rank == 0)
-                CHECK_EQ(((int *)window.memory)[1], TURNS * world_size);
+                CHECK_EQ(((int *)window.memory)[1], turns * world_size);
         }
 }
 

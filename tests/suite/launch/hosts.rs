@@ -2,7 +2,7 @@
 
 use weft_tests::{Finished, Program, outside};
 
-use super::shell::{Expect, Shell};
+use super::shell::{Expect, Shell, TIME_LIMIT};
 
 /// `across` is mpiexec with a remote shell that, like ssh, drops the environment and the working
 /// directory, joins its arguments into one command, and lets a login script print.
@@ -110,7 +110,7 @@ fn hydra_starts_jobs_too() {
         let script = format!(
             r#"ip link set lo up; "$HYDRA" -launcher fork -localhost 127.0.0.1 {arguments}"#
         );
-        Shell::under(&isolated, &script).env("HYDRA", mpich.join("bin/mpiexec.hydra"))
+        Shell::under(&isolated, TIME_LIMIT, &script).env("HYDRA", mpich.join("bin/mpiexec.hydra"))
     };
     hydra(r#"-hosts 127.0.0.1:2,127.0.0.2 -n 4 "$ROLL_CALL" : -n 1 "$ROLL_CALL""#)
         .run()

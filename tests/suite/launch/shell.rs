@@ -11,6 +11,8 @@ use std::time::{Duration, Instant};
 use tempfile::TempDir;
 use weft_tests::{Finished, Program, installed};
 
+pub const TIME_LIMIT: u32 = 120;
+
 /// `await_lines COUNT FILE` waits until a job in the background has printed that many lines.
 const FUNCTIONS: &str = r#"
 await_lines() { until [ "$(cat "$2" 2>/dev/null | wc -l)" -ge "$1" ]; do sleep 0.02; done; }
@@ -25,11 +27,11 @@ pub struct Shell {
 
 impl Shell {
     pub fn new(script: &str) -> Self {
-        Self::under(&[] as &[&str], script)
+        Self::under(&[] as &[&str], TIME_LIMIT, script)
     }
 
-    /// Runs the shell through another command.
-    pub fn under(wrapper: &[impl AsRef<OsStr>], script: &str) -> Self {
+    /// Runs the shell through another command, and counts it as hung after `seconds`.
+    pub fn under(wrapper: &[impl AsRef<OsStr>], seconds: u32, script: &str) -> Self {
         let folder = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
         let path = env::var_os("PATH").unwrap_or_default();
         let path = [installed("bin")]
@@ -37,7 +39,7 @@ impl Shell {
             .chain(env::split_paths(&path));
         let mut command = Command::new("timeout");
         command
-            .args(["--verbose", "--kill-after=2", "120"])
+            .args(["--verbose", "--kill-after=2", &seconds.to_string()])
             .args(wrapper)
             .args(["bash", "-c", &format!("{FUNCTIONS}{script}")])
             .current_dir(folder.path())

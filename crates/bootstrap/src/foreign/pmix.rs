@@ -3,10 +3,9 @@
 //! The few types and functions used are declared here, as the PMIx standard's ABI fixes them, so
 //! that a Weft built without PMIx's headers still runs under `srun --mpi=pmix`.
 
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, c_char, c_int};
 use std::mem::MaybeUninit;
 use std::ptr::{null, null_mut};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use libloading::Library;
 
@@ -15,9 +14,10 @@ use crate::Error;
 
 const LIBRARY: &str = "libpmix.so.2";
 const KEY: &CStr = c"weft.address";
-/// `PMIX_RANK_WILDCARD`, `PMIX_GLOBAL`, `PMIX_STRING` and `PMIX_UINT32`.
+/// `PMIX_RANK_WILDCARD`, `PMIX_GLOBAL`, `PMIX_BOOL`, `PMIX_STRING` and `PMIX_UINT32`.
 const WHOLE_JOB: u32 = u32::MAX - 1;
 const GLOBAL: u8 = 3;
+const BOOL: u16 = 1;
 const STRING: u16 = 3;
 const UINT32: u16 = 14;
 
@@ -38,13 +38,21 @@ struct Value {
 
 #[repr(C)]
 union Data {
+    flag: bool,
     number: u32,
     string: *const c_char,
     largest_member: [usize; 3],
 }
 
-/// An array of `pmix_info_t`. None is ever passed.
-type Directives = *const c_void;
+/// `pmix_info_t`
+#[repr(C)]
+struct Directive {
+    key: [u8; 512],
+    flags: u32,
+    value: Value,
+}
+
+type Directives = *const Directive;
 
 struct Functions {
     init: unsafe extern "C" fn(*mut Process, Directives, usize) -> c_int,
@@ -71,8 +79,6 @@ struct Client {
 pub struct Pmix {
     client: Client,
     identity: Identity,
-    /// Relaxed is enough: the calls that use it are ordered by MPI's own rules.
-    has_shared: AtomicBool,
 }
 
 impl Functions {
@@ -166,13 +172,20 @@ impl Client {
         }
     }
 
-    /// A barrier that moves no data: values are fetched when they are first needed.
+    /// A barrier that brings all values to each node's server, where ranks fetch those they need.
+    /// Fetching them from other nodes on demand sometimes hangs under Slurm 22.05.
     fn fence(&self) -> Result<(), Error> {
-        // SAFETY: no processes means all of this job's.
-        self.check(
-            unsafe { (self.call.fence)(null(), 0, null(), 0) },
-            "PMIx_Fence",
-        )
+        const COLLECT: &[u8] = b"pmix.collect";
+        let (kind, data) = (BOOL, Data { flag: true });
+        let mut collect = Directive {
+            key: [0; 512],
+            flags: 0,
+            value: Value { kind, data },
+        };
+        collect.key[..COLLECT.len()].copy_from_slice(COLLECT);
+        // SAFETY: there is one directive, and no processes means all of this job's.
+        let status = unsafe { (self.call.fence)(null(), 0, &collect, 1) };
+        self.check(status, "PMIx_Fence")
     }
 }
 
@@ -192,11 +205,7 @@ impl Pmix {
             universe_size: client.number(WHOLE_JOB, c"pmix.univ.size")?,
             launcher_pid: is_slurm_task().then(std::os::unix::process::parent_id),
         };
-        Ok(Self {
-            client,
-            identity,
-            has_shared: AtomicBool::new(false),
-        })
+        Ok(Self { client, identity })
     }
 }
 
@@ -222,7 +231,6 @@ impl Manager for Pmix {
         client.check(status, "PMIx_Put")?;
         // SAFETY: the client is initialized.
         client.check(unsafe { (client.call.commit)() }, "PMIx_Commit")?;
-        self.has_shared.store(true, Relaxed);
         client.fence()
     }
 
@@ -236,10 +244,6 @@ impl Manager for Pmix {
     }
 
     fn finalize(&self) {
-        // A node's values go with its last rank, and other nodes may not have fetched them yet.
-        if self.has_shared.load(Relaxed) {
-            let _ = self.client.fence();
-        }
         // SAFETY: the client is initialized. After this call, others fail with a status.
         unsafe { (self.client.call.finalize)(null(), 0) };
     }
