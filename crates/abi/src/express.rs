@@ -11,6 +11,9 @@
 #![expect(clippy::missing_safety_doc, reason = "stated once, above")]
 #![expect(clippy::too_many_arguments, reason = "they are the standard's")]
 
+mod rma;
+
+pub use rma::*;
 use weft_core::{Entered, Peer, Status};
 
 use crate::bodies::lifecycle::ENGINE;

@@ -33,7 +33,7 @@ pub(crate) trait Surroundings {
 }
 
 /// Receives the payload of an active message. It may send, but must not wait.
-pub type ActiveHandler = fn(&Engine, Process, Header, &[u8]);
+pub type ActiveHandler = fn(&Engine, Process, Header, crate::p2p::ActivePayload);
 
 /// All of a rank's communication state.
 pub struct Engine {

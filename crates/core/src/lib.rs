@@ -30,4 +30,4 @@ pub use request::{Completion, RequestId, RequestState, Status, Transfer};
 pub use rma::{FenceAssertions, Flavor, Flush, Issued, LockKind, Place, Segment, Update, Window};
 pub use runtime::Runtime;
 pub use settings::Settings;
-pub use weft_transport::{Process, RegionName, SharedRegion, Span};
+pub use weft_transport::{Direction, Process, RegionName, SharedRegion, Span};

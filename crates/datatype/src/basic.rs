@@ -214,6 +214,7 @@ impl Basic {
     }
 
     /// Whether compare-and-swap accepts the type (MPI 5.0, 12.3.4).
+    #[inline]
     pub const fn is_comparable(self) -> bool {
         matches!(self.storage(), Scalars(Integer | Logical | Byte, _))
     }

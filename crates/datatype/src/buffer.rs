@@ -8,7 +8,7 @@ use std::sync::Arc;
 use crate::datatype::Repr;
 use crate::error::{ensure, error};
 use crate::kernel::{self, Sides};
-use crate::layout::{Decoder, Encoder, Node, Piece};
+use crate::layout::{Decoder, Encoder, Node, Piece, Shape};
 use crate::{Datatype, Error, Result, Runs};
 
 /// Bytes that pass through the stack at a time, when neither side of a copy is contiguous.
@@ -168,6 +168,15 @@ impl Buffer {
         self
     }
 
+    /// The number of bytes by which `other` must be [shifted](Self::shifted) to give this buffer,
+    /// if both have the same length and come from the same type or are contiguous.
+    #[inline]
+    pub fn shift_from(&self, other: &Self) -> Option<isize> {
+        let identity = |buffer: &Self| (buffer.len, buffer.layout.as_ref().map(Arc::as_ptr));
+        (identity(self) == identity(other))
+            .then(|| (self.start as isize).wrapping_sub(other.start as isize))
+    }
+
     /// The lowest address of the data and the one after the highest, saturating.
     #[inline]
     pub fn span(&self) -> Range<isize> {
@@ -176,6 +185,18 @@ impl Buffer {
             Some(node) => node.span_of_prefix(self.len),
         };
         span.start.saturating_add(self.start as isize)..span.end.saturating_add(self.start as isize)
+    }
+
+    /// The first run and the distance between runs, if all are evenly spaced and `run` bytes long.
+    pub(crate) fn evenly_spaced(&self, run: usize) -> Option<(*mut u8, isize)> {
+        match self.layout.as_ref()?.shape {
+            Shape::Repeat {
+                stride,
+                item: Piece::Run(len),
+                ..
+            } if len == run => Some((self.start, stride)),
+            _ => None,
+        }
     }
 
     /// Lists where `len` packed bytes from `offset` on lie in memory.

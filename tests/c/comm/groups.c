@@ -78,7 +78,8 @@ static void bad_ranks_are_named(void)
                 "stride of 0");
     CHECK_ERROR(MPI_Group_range_incl(world, 1, (int[][3]){{0, 3, -1}}, &group), MPI_ERR_ARG,
                 "stride of -1");
-    CHECK_ERROR(MPI_Group_range_excl(world, 1, (int[][3]){{0, INT32_MAX, 1}}, &group), MPI_ERR_RANK);
+    CHECK_ERROR(MPI_Group_range_excl(world, 1, (int[][3]){{0, INT32_MAX, 1}}, &group),
+                MPI_ERR_RANK);
     CHECK_ERROR(MPI_Group_translate_ranks(world, 1, (int[]){9}, world, &rank), MPI_ERR_RANK, "9");
     CHECK_ERROR(MPI_Group_size(MPI_GROUP_NULL, &rank), MPI_ERR_GROUP);
 }

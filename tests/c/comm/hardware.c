@@ -34,7 +34,8 @@ static void guided_by_name(void)
     };
     for (int i = 0; i < LENGTH(splits); i++) {
         MPI_Comm comm;
-        MPI_Comm_split_type(WORLD, splits[i].type, 0, info_with(splits[i].key, splits[i].value), &comm);
+        MPI_Comm_split_type(WORLD, splits[i].type, 0, info_with(splits[i].key, splits[i].value),
+                            &comm);
         CHECK_EQ(comm == MPI_COMM_NULL ? 0 : size_of(comm), splits[i].size);
         if (comm != MPI_COMM_NULL) {
             CHECK_EQ(rank_in(comm), world_rank % splits[i].size);

@@ -74,6 +74,10 @@ static void balanced_dimensions(void)
     CHECK(plane[0] == 9 && plane[1] == 8);
     MPI_Dims_create(100000, 3, box);
     CHECK(box[0] == 50 && box[1] == 50 && box[2] == 40);
+    /* 20 x 18 x 14 has the same spread. */
+    memset(box, 0, sizeof box);
+    MPI_Dims_create(5040, 3, box);
+    CHECK(box[0] == 21 && box[1] == 16 && box[2] == 15);
     MPI_Dims_create(6, 3, slab);
     CHECK(slab[0] == 2 && slab[1] == 3 && slab[2] == 1);
 }

@@ -14,7 +14,8 @@ static void the_origin_type_selects_the_element(void)
     FOR_EACH_WINDOW(window, 2 * sizeof(int)) {
         int rank = right_rank(), *memory = window.memory;
         MPI_Win_fence(0, window.win);
-        MPI_Accumulate(source, 1, second, rank, at(window, rank, 0), 1, MPI_INT, MPI_SUM, window.win);
+        MPI_Accumulate(source, 1, second, rank, at(window, rank, 0), 1, MPI_INT, MPI_SUM,
+                       window.win);
         MPI_Accumulate(MPI_BOTTOM, 1, absolute, rank, at(window, rank, 0), 1, second, MPI_SUM,
                        window.win);
         MPI_Win_fence(0, window.win);
@@ -133,6 +134,32 @@ static void accumulates_keep_their_order(void)
     MPI_Type_free(&alternate);
 }
 
+#define CHECK_STRIDED_SUM(type, datatype, window)                                              \
+    do {                                                                                       \
+        type addends[] = {1, 2}, sums[] = {12, 10, 11, 10, 10}, *memory = window.memory;       \
+        MPI_Datatype backwards = strided(2, -2, datatype);                                     \
+        for (int i = 0; i < LENGTH(sums); i++)                                                 \
+            memory[i] = 10;                                                                    \
+        MPI_Win_fence(0, window.win);                                                          \
+        MPI_Accumulate(addends, 2, datatype, right_rank(),                                     \
+                       at(window, right_rank(), 2 * sizeof(type)), 1, backwards, MPI_SUM,      \
+                       window.win);                                                            \
+        MPI_Win_fence(0, window.win);                                                          \
+        CHECK(memcmp(memory, sums, sizeof sums) == 0);                                         \
+        MPI_Type_free(&backwards);                                                             \
+    } while (0)
+
+static void sums_into_evenly_spaced_elements(void)
+{
+    FOR_EACH_WINDOW(window, 5 * sizeof(double)) {
+        CHECK_STRIDED_SUM(short, MPI_SHORT, window);
+        CHECK_STRIDED_SUM(int, MPI_INT, window);
+        CHECK_STRIDED_SUM(long, MPI_LONG, window);
+        CHECK_STRIDED_SUM(float, MPI_FLOAT, window);
+        CHECK_STRIDED_SUM(double, MPI_DOUBLE, window);
+    }
+}
+
 static void no_op_reads_and_ignores_the_origin(void)
 {
     FOR_EACH_WINDOW(window, 4 * sizeof(short)) {
@@ -178,7 +205,8 @@ static void pairs_wide_types_and_odd_addresses(void)
         CHECK_EQ(total, world_size);
         const struct pair *best = (struct pair *)((char *)window.memory + 128);
         for (int i = 0; i < PAIRS; i++)
-            CHECK(best[i].value == world_size - 1 && best[i].rank == world_size - 1 - i % world_size);
+            CHECK(best[i].value == world_size - 1 &&
+                  best[i].rank == world_size - 1 - i % world_size);
     }
 }
 
@@ -187,7 +215,8 @@ static void one_rank_wins_a_compare_and_swap(void)
     FOR_EACH_WINDOW(window, 3) {
         unsigned char zero = 0, mine = world_rank + 1, old, *memory = window.memory;
         MPI_Win_fence(0, window.win);
-        MPI_Compare_and_swap(&mine, &zero, &old, MPI_UNSIGNED_CHAR, 0, at(window, 0, 1), window.win);
+        MPI_Compare_and_swap(&mine, &zero, &old, MPI_UNSIGNED_CHAR, 0, at(window, 0, 1),
+                             window.win);
         MPI_Win_fence(0, window.win);
         int winners = old == 0, winner = old == 0 ? mine : old;
         MPI_Allreduce(MPI_IN_PLACE, &winners, 1, MPI_INT, MPI_SUM, WORLD);
@@ -204,6 +233,7 @@ int main(int argc, char **argv)
     RUN(a_swap_lock_protects_a_counter);
     RUN(single_and_bulk_updates_lose_nothing);
     RUN(accumulates_keep_their_order);
+    RUN(sums_into_evenly_spaced_elements);
     RUN(no_op_reads_and_ignores_the_origin);
     RUN(pairs_wide_types_and_odd_addresses);
     RUN(one_rank_wins_a_compare_and_swap);

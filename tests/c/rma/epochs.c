@@ -62,14 +62,16 @@ static void an_early_post_is_kept_for_its_own_epoch(void)
 static int read_int(struct window window, int rank, int index)
 {
     int value;
-    MPI_Get(&value, 1, MPI_INT, rank, at(window, rank, index * sizeof value), 1, MPI_INT, window.win);
+    MPI_Get(&value, 1, MPI_INT, rank, at(window, rank, index * sizeof value), 1, MPI_INT,
+            window.win);
     MPI_Win_flush(rank, window.win);
     return value;
 }
 
 static void write_int(struct window window, int rank, int index, int value)
 {
-    MPI_Put(&value, 1, MPI_INT, rank, at(window, rank, index * sizeof value), 1, MPI_INT, window.win);
+    MPI_Put(&value, 1, MPI_INT, rank, at(window, rank, index * sizeof value), 1, MPI_INT,
+            window.win);
     MPI_Win_flush(rank, window.win);
 }
 
@@ -87,9 +89,15 @@ static void exclusive_locks_exclude_every_other_kind(void)
             MPI_Win_unlock(TARGET, window.win);
 
             bool all = (round + world_rank) % 2;
-            all ? MPI_Win_lock_all(0, window.win) : MPI_Win_lock(MPI_LOCK_SHARED, TARGET, 0, window.win);
+            if (all)
+                MPI_Win_lock_all(0, window.win);
+            else
+                MPI_Win_lock(MPI_LOCK_SHARED, TARGET, 0, window.win);
             CHECK_EQ(read_int(window, TARGET, 0), read_int(window, TARGET, 1));
-            all ? MPI_Win_unlock_all(window.win) : MPI_Win_unlock(TARGET, window.win);
+            if (all)
+                MPI_Win_unlock_all(window.win);
+            else
+                MPI_Win_unlock(TARGET, window.win);
         }
         MPI_Barrier(WORLD);
         if (world_rank == TARGET)
@@ -137,7 +145,8 @@ static void the_target_need_not_call_mpi(void)
             MPI_Win_unlock(1, window.win);
 
             MPI_Win_lock_all(0, window.win);
-            MPI_Get_accumulate(ones, COUNT, MPI_INT, fetched, COUNT, MPI_INT, 1, start, 1, alternate,
+            MPI_Get_accumulate(ones, COUNT, MPI_INT, fetched, COUNT, MPI_INT, 1, start, 1,
+                               alternate,
                                MPI_SUM, window.win);
             MPI_Win_unlock_all(window.win);
             CHECK(memcmp(fetched, ones, sizeof ones) == 0);

@@ -7,7 +7,8 @@ static char ones[BYTES + 1];
 
 static int put_bytes(struct window window, int rank, MPI_Aint offset, int bytes)
 {
-    return MPI_Put(ones, bytes, MPI_BYTE, rank, at(window, rank, offset), bytes, MPI_BYTE, window.win);
+    return MPI_Put(ones, bytes, MPI_BYTE, rank, at(window, rank, offset), bytes, MPI_BYTE,
+                   window.win);
 }
 
 /* Only its owner knows a dynamic window's bounds, so there the flush reports the fault. */
@@ -34,10 +35,13 @@ static void access_beyond_the_window_writes_nothing(void)
             check_refused(window, rank, put_bytes(window, rank, BYTES, 1));
             check_refused(window, rank, put_bytes(window, rank, 0, BYTES + 1));
             check_refused(window, rank, put_bytes(window, rank, INT64_MAX / 2, 8));
-            check_refused(window, rank, MPI_Put(ones, BYTES / 2 + 1, MPI_BYTE, rank, start, 1, wide, win));
+            check_refused(window, rank,
+                          MPI_Put(ones, BYTES / 2 + 1, MPI_BYTE, rank, start, 1, wide, win));
             check_refused(window, rank, MPI_Put(ones, 2, MPI_BYTE, rank, start, 1, backwards, win));
-            check_refused(window, rank, MPI_Get(&old, 1, MPI_LONG, rank, last_word, 1, MPI_LONG, win));
-            check_refused(window, rank, MPI_Fetch_and_op(&value, &old, MPI_LONG, rank, last_word, MPI_SUM, win));
+            check_refused(window, rank,
+                          MPI_Get(&old, 1, MPI_LONG, rank, last_word, 1, MPI_LONG, win));
+            check_refused(window, rank,
+                          MPI_Fetch_and_op(&value, &old, MPI_LONG, rank, last_word, MPI_SUM, win));
         }
         MPI_Win_unlock_all(win);
         MPI_Barrier(WORLD);
@@ -118,7 +122,8 @@ static void bad_arguments_are_named(void)
     CHECK_ERROR(MPI_Win_attach(win, ones, 1), MPI_ERR_RMA_FLAVOR);
 
     MPI_Win_lock_all(0, win);
-    CHECK_ERROR(MPI_Put(ones, 1, MPI_INT, 99, 0, 1, MPI_INT, win), MPI_ERR_RANK, "target_rank = 99");
+    CHECK_ERROR(MPI_Put(ones, 1, MPI_INT, 99, 0, 1, MPI_INT, win), MPI_ERR_RANK,
+                "target_rank = 99");
     CHECK_ERROR(MPI_Put(ones, 2, MPI_INT, 0, 0, 1, MPI_INT, win), MPI_ERR_TRUNCATE, "8", "4");
     CHECK_ERROR(MPI_Get(ones, 1, MPI_INT, 0, 0, 2, MPI_INT, win), MPI_ERR_TRUNCATE, "8", "4");
     CHECK_ERROR(MPI_Accumulate(ones, 1, MPI_INT, 0, 0, 1, MPI_INT, own, win), MPI_ERR_OP);
@@ -126,6 +131,7 @@ static void bad_arguments_are_named(void)
     CHECK_ERROR(MPI_Accumulate(ones, 1, MPI_FLOAT, 0, 0, 1, MPI_FLOAT, MPI_BOR, win), MPI_ERR_OP);
     CHECK_ERROR(MPI_Accumulate(ones, 1, MPI_FLOAT, 0, 0, 1, MPI_INT, MPI_SUM, win), MPI_ERR_TYPE,
                 "MPI_FLOAT", "MPI_INT");
+    CHECK_EQ(MPI_Accumulate(ones, 0, MPI_FLOAT, 0, 0, 1, MPI_INT, MPI_SUM, win), MPI_SUCCESS);
     CHECK_ERROR(MPI_Accumulate(ones, 1, mixed, 0, 0, 1, mixed, MPI_SUM, win), MPI_ERR_TYPE);
     CHECK_ERROR(MPI_Compare_and_swap(ones, ones, &real, MPI_DOUBLE, 0, 0, win), MPI_ERR_TYPE);
     MPI_Win_unlock_all(win);
@@ -145,7 +151,8 @@ static void bad_memory_is_refused(void)
     CHECK_ERROR(MPI_Alloc_mem(1L << 60, MPI_INFO_NULL, &memory), MPI_ERR_NO_MEM);
     CHECK_ERROR(MPI_Free_mem(ones), MPI_ERR_BASE);
     /* One rank asks for too much, and all hear of it. */
-    CHECK_ERROR(MPI_Win_allocate(world_rank == 1 ? 1L << 60 : 8, 1, MPI_INFO_NULL, WORLD, &memory, &win),
+    CHECK_ERROR(MPI_Win_allocate(world_rank == 1 ? 1L << 60 : 8, 1, MPI_INFO_NULL, WORLD, &memory,
+                                 &win),
                 MPI_ERR_NO_MEM);
 
     MPI_Win_create_dynamic(MPI_INFO_NULL, WORLD, &win);

@@ -112,6 +112,19 @@ static void shared_parts_are_contiguous(void)
     MPI_Win_free(&win);
 }
 
+static void an_empty_part_that_may_lie_anywhere_has_no_address(void)
+{
+    char *memory;
+    MPI_Aint size;
+    MPI_Win win;
+    MPI_Win_allocate_shared(world_rank, 1, info_with("alloc_shared_noncontig", "true"), WORLD,
+                            &memory, &win);
+    CHECK_EQ((uintptr_t)memory % 4096, 0);
+    MPI_Win_shared_query(win, 0, &size, &(int){0}, &memory);
+    CHECK(size == 0 && memory == NULL);
+    MPI_Win_free(&win);
+}
+
 static void any_mapped_window_can_be_queried(void)
 {
     FOR_EACH_WINDOW(window, sizeof(int)) {
@@ -215,6 +228,7 @@ int main(int argc, char **argv)
     RUN(hints_are_reported);
     RUN(each_rank_has_its_own_unit);
     RUN(shared_parts_are_contiguous);
+    RUN(an_empty_part_that_may_lie_anywhere_has_no_address);
     RUN(any_mapped_window_can_be_queried);
     RUN(a_shared_window_of_128_mib);
     RUN(one_type_reaches_several_attached_ranges);

@@ -228,6 +228,17 @@ impl Comm {
         })
     }
 
+    /// A barrier that the caller waits for at once. Unless it must go on `serving` other ranks'
+    /// requests, it may spin for a moment before it lets the engine run.
+    #[inline]
+    pub(crate) async fn prompt_barrier(&self, serving: bool) -> Result<()> {
+        let ticket = self.collectives.take_ticket();
+        let channel = self.channel((ticket % CALL_TAGS) as i32, !serving);
+        self.collectives
+            .serve(self, ticket, channel, async |turn| turn.barrier().await)
+            .await
+    }
+
     /// A barrier for the end of the job or of a window, which sets nothing up.
     pub(crate) async fn last_barrier(&self) -> Result<()> {
         Peers::new(self.channel(FINALIZE_TAG, true), self.group(), self.rank())

@@ -24,6 +24,7 @@ mod wire;
 
 use weft_transport::{Event, Message};
 
+pub use active::ActivePayload;
 pub(crate) use buffered::Charge;
 pub use buffered::{AttachedBuffer, SendBuffer};
 pub use calls::{Mode, Peer, TAG_UPPER_BOUND};

@@ -1,6 +1,6 @@
 //! One turn of progress: take in what has arrived, send what was held back, and run tasks.
 
-use weft_transport::{Event, Message};
+use weft_transport::Event;
 
 use crate::Engine;
 use crate::p2p::{ACTIVE, EAGER};
@@ -122,18 +122,5 @@ impl Engine {
             }
             event => self.exchange.borrow_mut().handle(carrier, event),
         }
-    }
-
-    #[inline(always)]
-    fn handle_active(&self, carrier: Carrier, message: Message) {
-        if let Some(handler) = self.active_handler.get() {
-            // SAFETY: the message is released only below, as a handler does not poll.
-            handler(self, message.from, message.header, unsafe {
-                message.bytes()
-            });
-        }
-        let mut exchange = self.exchange.borrow_mut();
-        exchange.routes.release(carrier);
-        exchange.requests.activity += 1;
     }
 }

@@ -23,6 +23,17 @@ impl<'a> Transfer<'a> {
         Self { engine, state }
     }
 
+    /// The request, for a task to await, unless the transfer has ended already.
+    pub(crate) fn into_pending(mut self) -> Result<Option<RequestId>> {
+        let engine = self.engine;
+        match std::mem::replace(&mut self.state, Ok(None))? {
+            Some(id) if engine.exchange.borrow_mut().requests[id].phase == Phase::Complete => {
+                engine.finish(id).into_result().map(|_| None)
+            }
+            pending => Ok(pending),
+        }
+    }
+
     pub(crate) fn pending(engine: &'a Engine, id: RequestId) -> Self {
         Self::new(engine, Ok(Some(id)))
     }

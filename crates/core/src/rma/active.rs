@@ -30,11 +30,9 @@ impl Window {
         // A failed operation must not keep this rank out of the barrier.
         let flushed = self.complete_all(Flush::Remote).await;
         if !(assertions.no_precede && assertions.no_succeed) {
-            self.comm
-                .collective(async |turn| turn.barrier().await)
-                .await?;
+            self.comm.prompt_barrier(self.helper.is_some()).await?;
         }
-        self.end_epoch(if assertions.no_succeed {
+        self.epoch.set(if assertions.no_succeed {
             Epoch::None
         } else {
             Epoch::AfterFence
@@ -64,7 +62,7 @@ impl Window {
                 self.engine().until(|| target.posts.get() > 0).await;
                 target.posts.update(|posts| posts - 1);
             }
-            self.open(target);
+            target.open.set(true);
             self.active.started.borrow_mut().push(rank);
         }
         Ok(())
@@ -82,9 +80,11 @@ impl Window {
         };
         let flushed = self.complete_all(flush).await;
         for rank in self.active.started.borrow_mut().drain(..) {
-            self.signal(self.target(rank)?, Signal::Completed)?;
+            let target = self.target(rank)?;
+            target.open.set(false);
+            self.signal(target, Signal::Completed)?;
         }
-        self.end_epoch(Epoch::None);
+        self.epoch.set(Epoch::None);
         flushed
     }
 

@@ -186,7 +186,6 @@ impl Window {
         let needs_helper = node.members.size() < comm.size() || private && neighbor.is_some();
         let window = Rc::new(Self {
             epoch: Cell::new(Epoch::None),
-            epoch_number: Cell::new(1),
             unfenced: Cell::new(false),
             calls: Cell::new(0),
             targets: Default::default(),
@@ -201,7 +200,7 @@ impl Window {
             passive: Default::default(),
             busy_links: Default::default(),
             _registration: registration,
-            _helper: needs_helper.then(|| engine.hold_helper()),
+            helper: needs_helper.then(|| engine.hold_helper()),
         });
         engine.set_active_handler(emulation::receive);
         engine
@@ -244,7 +243,7 @@ async fn gather_geometries(turn: &Turn<'_>, own: Geometry) -> Result<Vec<Geometr
 async fn share(turn: &Turn<'_>, node_comm: &Comm, source: Source, size: usize) -> Result<Memory> {
     let (engine, slot) = (node_comm.engine(), node_comm.rank());
     let mut len = Node::header_len(node_comm.size()).next_multiple_of(PAGE);
-    let (mut offset, mut alignment) = (0, 1);
+    let (mut offset, mut alignment, mut apart) = (0, 1, false);
     if let Source::Window {
         gaps,
         alignment: wanted,
@@ -257,12 +256,12 @@ async fn share(turn: &Turn<'_>, node_comm: &Comm, source: Source, size: usize) -
         let wishes = turn
             .allgather_values(&[[size, padded, gaps.into()]])
             .await?;
-        let gaps = wishes.iter().all(|&[.., gaps]| gaps != 0);
+        apart = wishes.iter().all(|&[.., gaps]| gaps != 0);
         for (other, [size, padded, _]) in (0..).zip(wishes) {
             if other == slot {
-                (offset, alignment) = (len, if gaps { wanted } else { 1 });
+                (offset, alignment) = (len, if apart { wanted } else { 1 });
             }
-            len = len.saturating_add(if gaps { padded } else { size });
+            len = len.saturating_add(if apart { padded } else { size });
         }
     }
     let node = Node::new(
@@ -272,6 +271,7 @@ async fn share(turn: &Turn<'_>, node_comm: &Comm, source: Source, size: usize) -
     );
     let (base, (region, offset)) = match source {
         Source::User(base) => (base, engine.rma.heap.locate(base, size).unwrap_or_default()),
+        Source::Window { .. } if apart && size == 0 => (std::ptr::null_mut(), Default::default()),
         Source::Window { .. } => {
             let pages = node.pages.as_ptr();
             let offset = (pages.addr() + offset).next_multiple_of(alignment) - pages.addr();

@@ -44,6 +44,16 @@ pub(super) struct Ticket {
     earlier: [u32; 2],
 }
 
+impl Ticket {
+    #[inline]
+    fn new(mode: Mode, requested: u64) -> Self {
+        Self {
+            mode,
+            earlier: [requested as u32, (requested >> 32) as u32],
+        }
+    }
+}
+
 impl FairLock {
     #[inline]
     pub fn request(&self, mode: Mode) -> Ticket {
@@ -55,10 +65,21 @@ impl FairLock {
             // Relaxed: no ticket depends on this bit.
             self.requested.fetch_and(!CARRY, Ordering::Relaxed);
         }
-        Ticket {
-            mode,
-            earlier: [earlier as u32, (earlier >> 32) as u32],
-        }
+        Ticket::new(mode, earlier)
+    }
+
+    /// Takes the lock if that needs no wait.
+    #[inline]
+    pub fn try_acquire(&self, mode: Mode) -> bool {
+        // Relaxed: the exchange confirms the value, and is SeqCst as in `request`.
+        let earlier = self.requested.load(Ordering::Relaxed);
+        let later = earlier.wrapping_add(1 << (32 * mode.class()));
+        earlier & CARRY == 0
+            && self.is_turn_of(Ticket::new(mode, earlier))
+            && self
+                .requested
+                .compare_exchange(earlier, later, Ordering::SeqCst, Ordering::Relaxed)
+                .is_ok()
     }
 
     #[inline]

@@ -8,6 +8,7 @@
 mod active;
 mod create;
 mod emulation;
+mod express;
 mod fair_lock;
 mod heap;
 mod memory;

@@ -8,7 +8,7 @@ use weft_transport::{Direction, Mapped};
 
 use super::emulation::{Operation, Verb};
 use super::node::Node;
-use super::update::{MAX_ELEMENT, Piece, Update};
+use super::update::{Piece, Update};
 use super::window::{Flavor, Target, Window};
 use crate::{Error, Result, Span, error};
 
@@ -54,7 +54,6 @@ impl Window {
                 },
             );
         };
-        self.unfenced.set(true);
         // SAFETY: `data` lies in the mapped window; the caller vouches for `origin`.
         unsafe {
             self.copy_mapped(
@@ -111,12 +110,39 @@ impl Window {
         // SAFETY: the caller's promise.
         unsafe {
             match (own.contiguous(), data.contiguous(), direction) {
-                (Some(own), Some(view), _) if len >= LONG_COPY => {
-                    self.copy_long(target, direction, Span::new(own, len), view)
+                (Some(own), Some(view), _) => {
+                    self.copy_contiguous(target, direction, own, view, len)
                 }
-                (Some(own), Some(view), _) => copy_short(direction, own, view, len),
                 (.., Direction::Read) => own.copy_from(data, len),
-                (.., Direction::Write) => data.copy_from(own, len),
+                (.., Direction::Write) => {
+                    self.unfenced.set(true);
+                    data.copy_from(own, len);
+                }
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for [`Self::copy_mapped`].
+    #[inline(always)]
+    pub(super) unsafe fn copy_contiguous(
+        &self,
+        target: &Target,
+        direction: Direction,
+        own: *mut u8,
+        view: *mut u8,
+        len: usize,
+    ) {
+        if direction == Direction::Write {
+            self.unfenced.set(true);
+        }
+        // SAFETY: the caller's promise. With a constant length, a copy is one load and one store.
+        unsafe {
+            match len {
+                8 => direction.copy(own, view, 8),
+                4 => direction.copy(own, view, 4),
+                ..LONG_COPY => direction.copy(own, view, len),
+                _ => self.copy_long(target, direction, Span::new(own, len), view),
             }
         }
     }
@@ -279,13 +305,11 @@ impl Window {
                 },
             );
         };
-        let mut both = MaybeUninit::<[u8; 2 * MAX_ELEMENT]>::uninit();
-        let operands = both.as_mut_ptr().cast::<u8>();
         let data = data.shifted(base as isize);
-        // SAFETY: `both` has room for two elements, and `data` lies in the mapped window.
+        // SAFETY: the caller's promise, and `data` lies in the mapped window.
         unsafe {
-            copy_short(Direction::Read, operands, new.cast_mut(), len);
-            copy_short(Direction::Read, operands.add(len), expected.cast_mut(), len);
+            let both = update.join_operands(new, expected);
+            let operands = both.as_ptr().cast();
             update.apply(
                 Piece {
                     target: &data,
@@ -366,20 +390,4 @@ fn require_room(source: &str, len: usize, sink: &str, room: usize) -> Result<()>
         ));
     }
     Ok(())
-}
-
-/// Copies one word with a single load and store, which is what most small operations are.
-///
-/// # Safety
-/// As for [`Direction::copy`].
-#[inline(always)]
-unsafe fn copy_short(direction: Direction, own: *mut u8, peers: *mut u8, len: usize) {
-    // SAFETY: the caller's promise.
-    unsafe {
-        match len {
-            8 => direction.copy(own, peers, 8),
-            4 => direction.copy(own, peers, 4),
-            _ => direction.copy(own, peers, len),
-        }
-    }
 }

@@ -31,6 +31,16 @@ pub(super) enum Claim {
     Some,
 }
 
+impl From<LockKind> for Claim {
+    #[inline]
+    fn from(kind: LockKind) -> Self {
+        match kind {
+            LockKind::Shared => Self::Shared,
+            LockKind::Exclusive => Self::Exclusive,
+        }
+    }
+}
+
 impl Claim {
     pub const ALL: [Self; 4] = [Self::Shared, Self::Exclusive, Self::All, Self::Some];
 
@@ -65,10 +75,9 @@ impl Window {
     /// With `no_check` the program promises that nobody wants a conflicting lock.
     #[inline]
     pub async fn lock(&self, rank: u32, kind: LockKind, no_check: bool) -> Result<()> {
-        let others = match self.epoch.get() {
-            Epoch::Locks(count) => count,
-            _ => self.require_no_access_epoch().map(|()| 0)?,
-        };
+        if !matches!(self.epoch.get(), Epoch::Locks(_)) {
+            self.require_no_access_epoch()?;
+        }
         let target = self.target(rank)?;
         if target.held.get().is_some() {
             return Err(error!(
@@ -76,19 +85,15 @@ impl Window {
                 "rank {rank} is already locked by this process"
             ));
         }
-        let claim = (!no_check).then_some(match kind {
-            LockKind::Shared => Claim::Shared,
-            LockKind::Exclusive => Claim::Exclusive,
-        });
-        self.epoch.set(Epoch::Locks(others + 1));
-        target.held.set(Some(Held(claim)));
+        let claim = (!no_check).then_some(kind.into());
+        self.note_locked(target, claim);
         if claim == Some(Claim::Exclusive) && self.spans_nodes() {
             self.keep_lock_all_out().await?;
         }
         if let Some(claim) = claim {
             self.acquire(target, claim).await?;
         }
-        self.open(target);
+        target.open.set(true);
         Ok(())
     }
 
@@ -102,8 +107,7 @@ impl Window {
             ));
         };
         let flushed = self.complete_link(target, Flush::Remote).await;
-        target.held.set(None);
-        target.open_in.set(0);
+        self.note_unlocked(target);
         match claim {
             Some(claim) => self.release(target, claim)?,
             None => self.fence_stores(),
@@ -111,11 +115,104 @@ impl Window {
         if claim == Some(Claim::Exclusive) && self.spans_nodes() {
             self.let_lock_all_in()?;
         }
+        flushed
+    }
+
+    /// [`Self::lock`], if the lock is free and on this node. False if nothing was done.
+    #[inline(always)]
+    pub fn try_lock(&self, rank: i32, kind: LockKind) -> bool {
+        let claim = Claim::from(kind);
+        let Some((target, slot)) = self.simply_lockable(rank) else {
+            return false;
+        };
+        let taken =
+            target.held.get().is_none() && self.lock_of(slot, claim).try_acquire(claim.mode());
+        if taken {
+            self.note_locked(target, Some(claim));
+            target.open.set(true);
+        }
+        taken
+    }
+
+    /// [`Self::unlock`], if that needs no wait. False if nothing was done.
+    #[inline(always)]
+    pub fn try_unlock(&self, rank: i32) -> bool {
+        let Some((target, slot)) = self.simply_lockable(rank) else {
+            return false;
+        };
+        match target.held.get() {
+            Some(Held(Some(claim))) if target.link.is_idle() && self.count_quiet_poll() => {
+                self.note_unlocked(target);
+                self.release_on_node(slot, claim);
+                true
+            }
+            _ => false,
+        }
+    }
+
+    /// [`Self::lock_all`], if every lock is free and on this node. False if nothing was done.
+    #[inline]
+    pub fn try_lock_all(&self) -> bool {
+        if self.epoch.get() != Epoch::None || self.spans_nodes() {
+            return false;
+        }
+        let is_taken = |&slot: &u32| !self.lock_of(slot, Claim::Shared).try_acquire(Mode::Reader);
+        if let Some(taken) = (0..self.node.members.size()).find(is_taken) {
+            self.release_shared_below(taken);
+            return false;
+        }
+        self.epoch.set(Epoch::LockAll);
+        self.passive.all_claimed.set(true);
+        true
+    }
+
+    /// [`Self::unlock_all`], if that needs no wait. False if nothing was done.
+    #[inline]
+    pub fn try_unlock_all(&self) -> bool {
+        let claimed_here = self.epoch.get() == Epoch::LockAll
+            && self.passive.all_claimed.get()
+            && !self.spans_nodes();
+        let done = claimed_here && self.busy_links.borrow().is_empty() && self.count_quiet_poll();
+        if done {
+            self.release_shared_below(self.node.members.size());
+            self.epoch.set(Epoch::None);
+        }
+        done
+    }
+
+    #[inline]
+    fn release_shared_below(&self, slots: u32) {
+        for slot in 0..slots {
+            self.release_on_node(slot, Claim::Shared);
+        }
+    }
+
+    /// The target and its slot, if one lock in shared memory is all that locking it involves.
+    #[inline(always)]
+    fn simply_lockable(&self, rank: i32) -> Option<(&Target, u32)> {
+        let possible =
+            matches!(self.epoch.get(), Epoch::None | Epoch::Locks(_)) && !self.spans_nodes();
+        let target = self.targets.get(rank as u32).filter(|_| possible)?;
+        Some((target, target.slot?))
+    }
+
+    #[inline]
+    fn note_locked(&self, target: &Target, claim: Option<Claim>) {
+        target.held.set(Some(Held(claim)));
+        self.epoch.update(|epoch| match epoch {
+            Epoch::Locks(count) => Epoch::Locks(count + 1),
+            _ => Epoch::Locks(1),
+        });
+    }
+
+    #[inline]
+    fn note_unlocked(&self, target: &Target) {
+        target.held.set(None);
+        target.open.set(false);
         self.epoch.update(|epoch| match epoch {
             Epoch::Locks(count) if count > 1 => Epoch::Locks(count - 1),
             _ => Epoch::None,
         });
-        flushed
     }
 
     pub async fn lock_all(&self, no_check: bool) -> Result<()> {
@@ -144,29 +241,22 @@ impl Window {
         let flushed = self.complete_all(Flush::Remote).await;
         match self.passive.all_claimed.get() {
             true if self.spans_nodes() => self.release(self.target(0)?, Claim::All)?,
-            true => (0..self.node.members.size())
-                .for_each(|slot| self.release_on_node(slot, Claim::Shared)),
+            true => self.release_shared_below(self.node.members.size()),
             false => {}
         }
         self.fence_stores();
-        self.end_epoch(Epoch::None);
+        self.epoch.set(Epoch::None);
         flushed
     }
 
-    /// The part of a flush that never waits. If it returns true, nothing else is left to do.
-    #[inline(always)]
-    pub fn try_flush(&self, rank: u32, flush: Flush) -> Result<bool> {
+    #[inline]
+    pub async fn flush(&self, rank: u32, flush: Flush) -> Result<()> {
         self.require_passive_epoch()?;
         let target = self.open_target(rank)?;
         if flush == Flush::Remote {
             self.fence_stores();
         }
-        Ok(target.link.is_idle())
-    }
-
-    pub async fn flush(&self, rank: u32, flush: Flush) -> Result<()> {
-        self.try_flush(rank, flush)?;
-        self.complete_link(self.target(rank)?, flush).await
+        self.complete_link(target, flush).await
     }
 
     pub async fn flush_all(&self, flush: Flush) -> Result<()> {
@@ -192,7 +282,7 @@ impl Window {
 
     /// A put is complete once no later load, anywhere, can miss it.
     #[inline]
-    fn fence_stores(&self) {
+    pub(super) fn fence_stores(&self) {
         if self.unfenced.get() {
             self.sync();
         }

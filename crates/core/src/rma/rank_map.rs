@@ -23,7 +23,7 @@ impl<T> Default for RankMap<T> {
 
 impl<T> RankMap<T> {
     /// The entry of `rank`, or else the free place for it.
-    #[inline]
+    #[inline(always)]
     fn search(&self, rank: u32) -> Result<&T, &OnceCell<Box<Entry<T>>>> {
         let (mut level, mut digits) = (self, rank as usize);
         loop {
@@ -36,7 +36,7 @@ impl<T> RankMap<T> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, rank: u32) -> Option<&T> {
         self.search(rank).ok()
     }

@@ -13,7 +13,7 @@ use super::window::{Flavor, Target, Window};
 use crate::{Engine, Process, Result, Span};
 
 /// On a node, a system call costs as much as a polling target takes to serve this many bytes.
-const MIN_WORTH_A_CALL: usize = 4 << 10;
+const MIN_WORTH_A_CALL: usize = 2 << 10;
 
 /// What this rank knows of the registration of a target's memory.
 #[derive(Clone, Copy)]
@@ -68,15 +68,34 @@ impl Window {
         let Some((local, remote)) = self.plan_transfer(target, &operation)? else {
             return self.emulate(target, operation);
         };
+        // SAFETY: the remote range passed the bounds check, and the program lends the local one.
+        let started = self
+            .engine()
+            .start_remote(target.process, |memory, link, token| unsafe {
+                match operation.verb {
+                    Verb::Put => memory.put(link, local, remote, token),
+                    _ => memory.get(link, remote, local, token),
+                }
+            });
+        let Some(transfer) = started else {
+            return self.emulate(target, operation);
+        };
+        let Some(request) = transfer.into_pending()? else {
+            return Ok(Issued::Complete);
+        };
         let (window, rank) = (self.clone(), target.rank);
         self.mark_busy(target);
         target.link.transfers.update(|count| count + 1);
         self.engine().detach(async move {
-            let target = window.targets.get(rank).expect("met before the operation");
-            if let Err(error) = window.transfer(target, operation, local, remote).await {
-                target.link.fail(error);
+            let link = &window
+                .targets
+                .get(rank)
+                .expect("met before the operation")
+                .link;
+            if let Err(error) = window.engine().completion(request).await {
+                link.fail(error);
             }
-            target.link.transfers.update(|count| count - 1);
+            link.transfers.update(|count| count - 1);
         });
         Ok(Issued::Pending)
     }
@@ -97,10 +116,7 @@ impl Window {
         let (Some(local), Some(offset)) = (local, operation.data.contiguous()) else {
             return Ok(None);
         };
-        if target.slot.is_some()
-            && operation.len < MIN_WORTH_A_CALL
-            && self.will_answer_soon(target)
-        {
+        if self.prefers_message(target, operation.len) {
             return Ok(None);
         }
         let Some(Remote { address, key }) = self.key_to(target)? else {
@@ -115,12 +131,16 @@ impl Window {
         )))
     }
 
-    /// The target of an active epoch is about to synchronise.
-    #[inline]
-    fn will_answer_soon(&self, target: &Target) -> bool {
-        !self.epoch.get().is_passive()
-            || target.link.has_commands()
-            || self.engine().is_polling(target.process)
+    /// Whether a put or get of `len` bytes is better sent as a command.
+    pub(super) fn prefers_message(&self, target: &Target, len: usize) -> bool {
+        // The target of an active epoch is about to synchronise.
+        let answers_soon = || {
+            !self.epoch.get().is_passive()
+                || target.link.has_commands()
+                || self.engine().is_polling(target.process)
+        };
+        matches!(target.key.get(), Key::Absent)
+            || target.slot.is_some() && len < MIN_WORTH_A_CALL && answers_soon()
     }
 
     fn key_to(&self, target: &Target) -> Result<Option<Remote>> {
@@ -151,27 +171,5 @@ impl Window {
         // SAFETY: the message has room for the key.
         let fill = |out: *mut u8| unsafe { out.cast::<Remote>().write_unaligned(*remote) };
         self.send(origin, Kind::Key, size_of::<Remote>(), fill)
-    }
-
-    async fn transfer(
-        &self,
-        target: &Target,
-        operation: Operation,
-        local: Span,
-        remote: Remote,
-    ) -> Result<()> {
-        // SAFETY: the remote range passed the bounds check, and the program lends the local one.
-        let started = self
-            .engine()
-            .start_remote(target.process, |memory, link, token| unsafe {
-                match operation.verb {
-                    Verb::Put => memory.put(link, local, remote, token),
-                    _ => memory.get(link, remote, local, token),
-                }
-            });
-        match started {
-            Some(transfer) => transfer.await.map(drop),
-            None => self.emulate(target, operation).map(drop),
-        }
     }
 }

@@ -3,6 +3,7 @@
 //! One aligned word is updated with a CPU atomic, and anything else by a vector kernel. A turnstile
 //! for each target keeps the two apart: atomics run side by side, and a kernel runs alone.
 
+use std::mem::MaybeUninit;
 use std::ptr;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering};
 
@@ -12,7 +13,7 @@ use super::node::{Node, SlotSet};
 use crate::{Result, error};
 
 /// The size of the largest predefined type.
-pub(super) const MAX_ELEMENT: usize = 32;
+const MAX_ELEMENT: usize = 32;
 
 /// What to do to each element.
 #[derive(Clone)]
@@ -26,7 +27,7 @@ pub struct Update {
 }
 
 impl Update {
-    #[inline]
+    #[inline(always)]
     pub fn new(op: Builtin, basic: Basic) -> Result<Self> {
         let reducer = op.bind_packed(basic)?;
         let element = reducer.datatype().size() as u8;
@@ -52,6 +53,31 @@ impl Update {
             conditional: true,
             ..Self::new(Builtin::Replace, basic)?
         })
+    }
+
+    /// The two operands of a compare-and-swap, one after the other.
+    ///
+    /// # Safety
+    /// Each points to an element.
+    #[inline(always)]
+    pub unsafe fn join_operands(
+        &self,
+        new: *const u8,
+        expected: *const u8,
+    ) -> MaybeUninit<[u8; 2 * MAX_ELEMENT]> {
+        let mut both = MaybeUninit::<[u8; 2 * MAX_ELEMENT]>::uninit();
+        let out = both.as_mut_ptr().cast::<u8>();
+        // SAFETY: the caller's promise; there is room for two of the largest elements.
+        let join = |len| unsafe {
+            out.copy_from_nonoverlapping(new, len);
+            out.add(len).copy_from_nonoverlapping(expected, len);
+        };
+        match self.element() {
+            8 => join(8),
+            4 => join(4),
+            len => join(len),
+        }
+        both
     }
 
     /// The size of one element.
@@ -87,25 +113,26 @@ impl Update {
     ///
     /// # Safety
     /// The piece lies in writable memory, and its operands and result have the right lengths.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn apply(&self, piece: Piece, rivals: Option<(&Node, u32)>) {
         let Some((node, slot)) = rivals else {
             // SAFETY: the caller's promise.
             return unsafe { self.apply_alone(piece) };
         };
         let turnstile = &node.control(slot).turnstile;
-        match self.word_of(piece) {
-            // SAFETY: the caller's promise; every other access to the word is atomic meanwhile.
-            Some(word) => {
-                turnstile.beside_others(node, slot, || unsafe { self.apply_to_word(word, piece) })
-            }
+        let Some(word) = self.word_of(piece) else {
             // SAFETY: the caller's promise.
-            None => turnstile.alone(node, slot, || unsafe { self.apply_alone(piece) }),
-        }
+            return turnstile.alone(node, slot, || unsafe { self.apply_alone(piece) });
+        };
+        let announcement = turnstile.announce(node, slot);
+        // SAFETY: the caller's promise; every other access to the word is atomic meanwhile.
+        unsafe { self.apply_to_word(word, piece) };
+        // Release: the atomic happens before a bulk update that has waited for it.
+        announcement.store(0, Ordering::Release);
     }
 
     /// The piece's address, if it is one element that the CPU can update atomically.
-    #[inline]
+    #[inline(always)]
     fn word_of(&self, piece: Piece) -> Option<*mut u8> {
         let word = piece.target.contiguous()?.wrapping_add(piece.offset);
         let len = piece.len;
@@ -138,6 +165,10 @@ impl Update {
                 }
             } else if self.op == Builtin::Replace {
                 target.unpack(offset, operands, len);
+            } else if self.op == Builtin::Sum && target.contiguous().is_none() {
+                if !target.try_add_strided(self.basic, offset, operands, len) {
+                    self.reducer.accumulate(operands, target, offset, len);
+                }
             } else if self.op != Builtin::NoOp {
                 self.reducer.accumulate(operands, target, offset, len);
             }
@@ -146,7 +177,7 @@ impl Update {
 
     /// # Safety
     /// As for [`Self::apply`], and `word` came from [`Self::word_of`].
-    #[inline]
+    #[inline(always)]
     unsafe fn apply_to_word(&self, word: *mut u8, piece: Piece) {
         // SeqCst: programs build locks from these, and count on one order for all of them.
         const ORDER: Ordering = Ordering::SeqCst;
@@ -199,17 +230,16 @@ pub(super) struct Turnstile {
 }
 
 impl Turnstile {
-    #[inline]
-    fn beside_others(&self, node: &Node, target: u32, atomic: impl FnOnce()) {
+    /// Admits one atomic. The caller clears the announcement once that is done.
+    #[inline(always)]
+    fn announce<'a>(&self, node: &'a Node, target: u32) -> &'a AtomicU32 {
         let updating = &node.control(node.slot).updating.0;
         // SeqCst: either a bulk update sees this announcement, or this rank sees its pass gone.
         updating.store(target + 1, Ordering::SeqCst);
         if !self.passes.contains(node.slot) {
             self.fetch_pass(node, target);
         }
-        atomic();
-        // Release: the atomic happens before a bulk update that has waited for it.
-        updating.store(0, Ordering::Release);
+        updating
     }
 
     #[cold]
@@ -228,7 +258,7 @@ impl Turnstile {
         if !self.passes.is_empty() {
             for slot in self.passes.drain(node.members.size()) {
                 let updating = &node.control(slot).updating.0;
-                // SeqCst: pairs with both stores of `beside_others`.
+                // SeqCst: pairs with the making and the clearing of an announcement.
                 spin_until(|| updating.load(Ordering::SeqCst) != target + 1);
             }
         }
@@ -236,6 +266,7 @@ impl Turnstile {
         self.unlock();
     }
 
+    #[inline]
     fn lock(&self) {
         // Acquire: pairs with `unlock`. The relaxed look only spares the cache line.
         while self.locked.swap(true, Ordering::Acquire) {
@@ -243,6 +274,7 @@ impl Turnstile {
         }
     }
 
+    #[inline]
     fn unlock(&self) {
         self.locked.store(false, Ordering::Release);
     }

@@ -71,8 +71,8 @@ impl Epoch {
 
 /// Made when a rank is first accessed or heard from.
 pub(super) struct Target {
-    /// The target may be accessed while this equals the window's `epoch_number`.
-    pub open_in: Cell<u64>,
+    /// Whether a lock or a start has opened this target in particular.
+    pub open: Cell<bool>,
     pub geometry: Geometry,
     /// The target's memory in this rank's address space.
     pub mapped: Option<*mut u8>,
@@ -98,8 +98,6 @@ pub(super) struct Target {
 /// Memory that the ranks of a communicator have opened to each other. It always lives in an `Rc`.
 pub struct Window {
     pub(super) epoch: Cell<Epoch>,
-    /// Goes up when an epoch ends, which closes all targets at once.
-    pub(super) epoch_number: Cell<u64>,
     /// Stores to mapped memory have been made since the last memory fence.
     pub(super) unfenced: Cell<bool>,
     /// See [`Self::count_poll`].
@@ -123,7 +121,7 @@ pub struct Window {
     /// Owns allocated memory, and so is dropped after the registrations of it.
     pub(super) node: Node,
     /// Held if other ranks can need this one's help.
-    pub(super) _helper: Option<HelperHold>,
+    pub(super) helper: Option<HelperHold>,
 }
 
 impl Window {
@@ -179,14 +177,17 @@ impl Window {
     /// calls never wait, so now and then this drives other traffic, and gives up a crowded core.
     #[inline]
     pub fn count_poll(&self) {
-        const CALLS_PER_TURN: u32 = 64;
-        if self
-            .calls
-            .replace(self.calls.get().wrapping_add(1))
-            .is_multiple_of(CALLS_PER_TURN)
-        {
+        if !self.count_quiet_poll() {
+            self.calls.set(0);
             self.engine().progress();
         }
+    }
+
+    /// [`Self::count_poll`], unless the time for progress has come.
+    #[inline(always)]
+    pub(super) fn count_quiet_poll(&self) -> bool {
+        const CALLS_PER_TURN: u32 = 128;
+        self.calls.replace(self.calls.get() + 1) < CALLS_PER_TURN
     }
 
     /// What names the window in messages.
@@ -236,7 +237,7 @@ impl Window {
             }
         };
         let target = Target {
-            open_in: Cell::new(0),
+            open: Cell::new(false),
             geometry: self.geometry(rank),
             mapped,
             slot,
@@ -262,41 +263,39 @@ impl Window {
     /// The target of an operation, if an epoch allows access to it.
     #[inline]
     pub(super) fn open_target(&self, rank: u32) -> Result<&Target> {
-        match self.targets.get(rank) {
-            Some(target) if target.open_in.get() == self.epoch_number.get() => Ok(target),
-            _ => self.open_on_first_use(rank),
-        }
+        self.already_open(rank)
+            .map_or_else(|| self.open_on_first_use(rank), Ok)
     }
 
-    /// Epochs that cover every rank open each only now, so that they take constant time.
+    /// [`Self::open_target`] for a rank that has been met, without an error message.
+    #[inline(always)]
+    pub(super) fn already_open(&self, rank: u32) -> Option<&Target> {
+        let target = self.targets.get(rank)?;
+        (target.open.get() || self.epoch_covers_all()).then_some(target)
+    }
+
+    /// Called for an access, which after a fence starts an epoch.
+    #[inline(always)]
+    fn epoch_covers_all(&self) -> bool {
+        if self.epoch.get() == Epoch::AfterFence {
+            self.epoch.set(Epoch::Fence);
+        }
+        matches!(self.epoch.get(), Epoch::Fence | Epoch::LockAll)
+    }
+
     #[inline(never)]
     fn open_on_first_use(&self, rank: u32) -> Result<&Target> {
-        match self.epoch.get() {
-            Epoch::AfterFence => self.epoch.set(Epoch::Fence),
-            Epoch::Fence | Epoch::LockAll => {}
-            Epoch::None => return Err(error!(RmaSync, "no access epoch is open on win")),
-            epoch @ (Epoch::Start | Epoch::Locks(_)) => {
-                let opener = epoch.opener();
-                return Err(error!(
-                    RmaSync,
-                    "rank {rank} is not a target of the epoch of {opener}"
-                ));
-            }
+        if self.epoch_covers_all() {
+            return self.target(rank);
         }
-        let target = self.target(rank)?;
-        self.open(target);
-        Ok(target)
-    }
-
-    #[inline]
-    pub(super) fn open(&self, target: &Target) {
-        target.open_in.set(self.epoch_number.get());
-    }
-
-    #[inline]
-    pub(super) fn end_epoch(&self, next: Epoch) {
-        self.epoch.set(next);
-        self.epoch_number.set(self.epoch_number.get() + 1);
+        Err(match self.epoch.get() {
+            Epoch::None => error!(RmaSync, "no access epoch is open on win"),
+            epoch => error!(
+                RmaSync,
+                "rank {rank} is not a target of the epoch of {}",
+                epoch.opener()
+            ),
+        })
     }
 
     #[inline]

@@ -2,6 +2,7 @@
 
 mod kernels;
 mod number;
+mod strided;
 mod table;
 
 use std::mem::MaybeUninit;

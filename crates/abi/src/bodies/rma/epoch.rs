@@ -77,7 +77,6 @@ pub fn test(_: &Call, win: &Win) -> Result<bool> {
     win.test()
 }
 
-#[inline]
 pub fn lock(call: &Call, lock_type: Int, rank: Int, asserted: Int, win: &Win) -> Result<()> {
     let kind = if lock_type.is(MPI_LOCK_EXCLUSIVE) {
         LockKind::Exclusive
@@ -96,7 +95,6 @@ pub fn lock(call: &Call, lock_type: Int, rank: Int, asserted: Int, win: &Win) ->
     }
 }
 
-#[inline]
 pub fn unlock(_: &Call, rank: Int, win: &Win) -> Result<()> {
     win.count_poll();
     match rank.rank_or_null(win.group().size())? {
@@ -115,18 +113,12 @@ pub fn unlock_all(_: &Call, win: &Win) -> Result<()> {
     win.engine().block_on(win.unlock_all())
 }
 
-#[inline(always)]
 pub fn flush(_: &Call, flush: Flush, rank: Int, win: &Win) -> Result<()> {
     win.count_poll();
     match rank.rank_or_null(win.group().size())? {
-        Some(rank) if !win.try_flush(rank, flush)? => await_flush(win, rank, flush),
-        _ => Ok(()),
+        Some(rank) => win.engine().block_on(win.flush(rank, flush)),
+        None => Ok(()),
     }
-}
-
-#[inline(never)]
-fn await_flush(win: &Win, rank: u32, flush: Flush) -> Result<()> {
-    win.engine().block_on(win.flush(rank, flush))
 }
 
 pub fn flush_all(_: &Call, flush: Flush, win: &Win) -> Result<()> {

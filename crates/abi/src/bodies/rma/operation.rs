@@ -78,7 +78,6 @@ fn issue<F: Form>(
     )
 }
 
-#[inline(always)]
 pub fn put<F: Form>(
     _: &Call,
     origin: Address,
@@ -97,7 +96,6 @@ pub fn put<F: Form>(
     })
 }
 
-#[inline(always)]
 pub fn get<F: Form>(
     _: &Call,
     origin: Address,
@@ -128,25 +126,11 @@ fn builtin(op: &Op) -> Result<Builtin> {
 }
 
 /// The one predefined type that all sides of an accumulate are made of (MPI 5.0, 12.3.4).
-#[inline(always)]
-fn element_of<const N: usize>(sides: [(&str, &Datatype); N]) -> Result<Basic> {
-    let first = sides[0].1.as_basic();
-    match first {
-        Some(basic)
-            if sides
-                .iter()
-                .all(|(_, datatype)| datatype.as_basic() == first) =>
-        {
-            Ok(basic)
-        }
-        _ => element_of_derived(&sides),
-    }
-}
-
-#[inline(never)]
-fn element_of_derived(sides: &[(&str, &Datatype)]) -> Result<Basic> {
+fn element_of(sides: &[(&str, usize, &Datatype)]) -> Result<Basic> {
     let mut common: Option<Basic> = None;
-    for (side, datatype) in sides.iter().filter(|(_, datatype)| datatype.size() > 0) {
+    let has_data =
+        |(_, count, datatype): &&(_, usize, &Datatype)| *count > 0 && datatype.size() > 0;
+    for (side, _, datatype) in sides.iter().filter(has_data) {
         let Some(basic) = datatype.base() else {
             return Err(error!(
                 Type,
@@ -162,11 +146,11 @@ fn element_of_derived(sides: &[(&str, &Datatype)]) -> Result<Basic> {
             ));
         }
     }
-    // With no data at all, any type will do.
-    Ok(common.unwrap_or(Basic::Int))
+    // With no data at all, only the operation is left to check.
+    let named = || sides.iter().find_map(|(_, _, datatype)| datatype.base());
+    Ok(common.or_else(named).unwrap_or(Basic::Int))
 }
 
-#[inline(always)]
 pub fn accumulate<F: Form>(
     _: &Call,
     origin: Address,
@@ -188,7 +172,10 @@ pub fn accumulate<F: Form>(
     }
     let update = Update::new(
         op,
-        element_of([("target", datatype), ("origin", origin_type)])?,
+        element_of(&[
+            ("target", count, datatype),
+            ("origin", origin_count, origin_type),
+        ])?,
     )?;
     let operands = origin.buffer(origin_count, origin_type)?;
     // SAFETY: the program lends the buffer until it completes the operation.
@@ -224,11 +211,11 @@ pub fn get_accumulate<F: Form>(
         ),
     };
     let sides = [
-        ("target", datatype),
-        ("origin", origin_type),
-        ("result", result_type),
+        ("target", count, datatype),
+        ("origin", operands.len(), origin_type),
+        ("result", result_count, result_type),
     ];
-    let update = Update::new(op, element_of(sides)?)?;
+    let update = Update::new(op, element_of(&sides)?)?;
     let result = Some(result.buffer(result_count, result_type)?);
     // SAFETY: the program lends the buffers until it completes the operation.
     issue(win, (rank, displacement, count, datatype), |place| unsafe {
@@ -247,7 +234,6 @@ fn predefined(datatype: &Datatype) -> Result<Basic> {
     })
 }
 
-#[inline(always)]
 pub fn fetch_and_op(
     _: &Call,
     origin: Address,
@@ -272,7 +258,6 @@ pub fn fetch_and_op(
     })
 }
 
-#[inline(always)]
 pub fn compare_and_swap(
     _: &Call,
     origin: Address,

@@ -5,7 +5,7 @@ use crate::{Result, error};
 /// Fills the zeros in `dims` so that the grid has `nodes` ranks.
 ///
 /// The filled entries do not increase, and of all such choices the largest and the smallest of
-/// them lie closest together.
+/// them lie closest together. Where that leaves a choice, the smallest is as large as it can be.
 pub fn balance_dims(nodes: i32, dims: &mut [i32]) -> Result<()> {
     if nodes <= 0 {
         return Err(error!(Arg, "nnodes = {nodes} is not positive"));
@@ -69,7 +69,9 @@ impl Search<'_> {
         if left == 1 {
             let smallest = self.chosen.last().filter(|_| slots == 0).unwrap_or(&1);
             let spread = self.chosen.first().unwrap_or(&1) - smallest;
-            if spread < self.spread {
+            if spread < self.spread
+                || spread == self.spread && self.chosen.first() > self.best.first()
+            {
                 self.spread = spread;
                 self.best.clone_from(&self.chosen);
             }
@@ -80,9 +82,9 @@ impl Search<'_> {
             if !left.is_multiple_of(factor) || factor.saturating_pow(slots) < left {
                 continue;
             }
-            // To beat the best, every later factor must exceed `largest - spread`.
+            // To match the best, every later factor must reach `largest - spread`.
             let largest = *self.chosen.first().unwrap_or(&factor);
-            let least = (largest + 1).saturating_sub(self.spread);
+            let least = largest.saturating_sub(self.spread);
             if least.saturating_pow(slots - 1) > left / factor {
                 break;
             }

@@ -1,27 +1,50 @@
 //! The target's side of the emulation. It trusts nothing in a message to stay inside the window.
 
 use std::cell::RefCell;
+use std::mem::MaybeUninit;
 use std::rc::{Rc, Weak};
 
 use weft_datatype::Buffer;
 use weft_transport::Header;
 
-use super::wire::{Command, Kind, Signal, Verb};
+use super::wire::{Address, Command, Kind, Signal, Verb};
+use crate::p2p::ActivePayload;
 use crate::rma::update::Piece;
 use crate::rma::window::{Target, Window};
 use crate::{Engine, Process, error};
+
+/// Commands or a reply of up to this length pass through the stack, so that the request can be
+/// released before it is answered.
+const SHORT: usize = 256;
 
 /// The target buffer that an origin described last, which its next commands refer to.
 #[derive(Default)]
 pub struct Described {
     /// The parts that have arrived of the next description.
     encoded: RefCell<Vec<u8>>,
-    /// In this rank's address space. `None` if it does not lie in the window.
+    /// As the origin sent it.
+    layout: RefCell<Option<Buffer>>,
+    /// Where the current operation has put it, in this rank's address space. `None` if that does
+    /// not lie in the window.
     pub data: RefCell<Option<Buffer>>,
 }
 
+impl Described {
+    /// Takes in the next part of a description. `None` if that ends a malformed one.
+    fn learn(&self, part: &[u8], total_len: usize) -> Option<()> {
+        let mut encoded = self.encoded.borrow_mut();
+        encoded.extend_from_slice(part);
+        if encoded.len() >= total_len {
+            self.layout
+                .replace(Buffer::decode(&std::mem::take(&mut *encoded)).ok());
+            self.layout.borrow().as_ref()?;
+        }
+        Some(())
+    }
+}
+
 /// Handles an active message.
-pub fn receive(engine: &Engine, from: Process, header: Header, payload: &[u8]) {
+pub fn receive(engine: &Engine, from: Process, header: Header, payload: ActivePayload) {
     // A window is freed without waiting for its last unlocks and replies.
     let Some(window) = engine
         .rma
@@ -51,20 +74,20 @@ impl Window {
     /// `None` if the message is malformed. A peer that cannot be answered has failed, which the
     /// engine reports.
     #[inline]
-    fn handle(self: &Rc<Self>, peer: &Target, kind: Kind, payload: &[u8]) -> Option<()> {
+    fn handle(self: &Rc<Self>, peer: &Target, kind: Kind, payload: ActivePayload) -> Option<()> {
         match kind {
             Kind::Batch { reply_len } => self.answer(peer, payload, reply_len as usize)?,
             Kind::Reply => {
                 let (&refused, fetched) = payload.split_last()?;
                 self.accept_reply(peer, fetched, refused != 0)?;
             }
-            Kind::Key => peer.accept_key(payload)?,
+            Kind::Key => peer.accept_key(&payload)?,
             Kind::Signal(Signal::WantKey) => self.lend_key(peer).ok()?,
             Kind::Signal(Signal::Lock(claim)) => self.grant_in_turn(peer.rank, claim),
             Kind::Signal(signal) => {
                 let ran = self.run_all(
                     peer,
-                    payload,
+                    &payload,
                     Reply {
                         next: std::ptr::dangling_mut(),
                         room: 0,
@@ -89,11 +112,10 @@ impl Window {
     }
 
     #[inline]
-    fn answer(&self, origin: &Target, commands: &[u8], reply_len: usize) -> Option<()> {
-        if reply_len > 0 && reply_len >= self.engine().max_active_len(origin.process).ok()? {
-            return None;
-        }
-        let fill = |out: *mut u8| {
+    fn answer(&self, origin: &Target, request: ActivePayload, reply_len: usize) -> Option<()> {
+        let mut stack = MaybeUninit::<[u8; SHORT]>::uninit();
+        let stack = stack.as_mut_ptr().cast::<u8>();
+        let serve = |commands: &[u8], out: *mut u8| {
             let ran = self.run_all(
                 origin,
                 commands,
@@ -102,10 +124,30 @@ impl Window {
                     room: reply_len,
                 },
             );
-            // SAFETY: the reply has one byte after what is fetched.
+            // SAFETY: each caller below has room for one byte after what is fetched.
             unsafe { out.add(reply_len).write(u8::from(!ran)) };
         };
-        self.send(origin, Kind::Reply, reply_len + 1, fill).ok()
+        let send =
+            |fill: &dyn Fn(*mut u8)| self.send(origin, Kind::Reply, reply_len + 1, fill).ok();
+        if reply_len < SHORT {
+            serve(&request, stack);
+            drop(request);
+            // SAFETY: the whole reply has been written to the stack.
+            return send(&|out| unsafe { out.copy_from_nonoverlapping(stack, reply_len + 1) });
+        }
+        if reply_len >= self.engine().max_active_len(origin.process).ok()? {
+            return None;
+        }
+        if request.len() > SHORT {
+            return send(&|out| serve(&request, out));
+        }
+        // SAFETY: the commands fit on the stack, which outlives the send.
+        let commands = unsafe {
+            stack.copy_from_nonoverlapping(request.as_ptr(), request.len());
+            std::slice::from_raw_parts(stack, request.len())
+        };
+        drop(request);
+        send(&|out| serve(commands, out))
     }
 
     /// Runs the commands and fills all of `reply`. False if any was refused.
@@ -144,24 +186,33 @@ impl Window {
         payload: &[u8],
         fetched: *mut u8,
     ) -> Option<()> {
-        let (position, len) = (command.position as usize, command.len as usize);
-        if let Verb::Describe = verb {
-            self.learn_description(origin, payload, position);
-            return Some(());
-        }
+        let len = command.len as usize;
         let (described, plain);
-        let (data, offset) = if command.described != 0 {
-            described = origin.described.data.borrow();
-            (
-                described
-                    .as_ref()
-                    .filter(|data| position.saturating_add(len) <= data.len())?,
-                position,
-            )
-        } else {
-            plain = self.resolve(Buffer::bytes(position as *const u8, len))?;
-            (&plain, 0)
+        let (data, offset) = match (verb, command.address()) {
+            (Verb::Describe, Address::Plain(total)) => {
+                return origin.described.learn(payload, total);
+            }
+            (_, Address::Plain(offset)) => {
+                plain = self.resolve(Buffer::bytes(offset as *const u8, len))?;
+                (&plain, 0)
+            }
+            (_, Address::Shifted(shift)) => {
+                let layout = origin.described.layout.borrow().clone();
+                origin
+                    .described
+                    .data
+                    .replace(layout.and_then(|layout| self.resolve(layout.shifted(shift))));
+                described = origin.described.data.borrow();
+                (described.as_ref()?, 0)
+            }
+            (_, Address::Continued(offset)) => {
+                described = origin.described.data.borrow();
+                (described.as_ref()?, offset)
+            }
         };
+        if offset.checked_add(len)? > data.len() {
+            return None;
+        }
         // SAFETY: the range lies in the window, and the payload and the reply have the verb's lengths.
         unsafe {
             match verb {
@@ -182,18 +233,6 @@ impl Window {
             }
         }
         Some(())
-    }
-
-    fn learn_description(&self, origin: &Target, part: &[u8], total_len: usize) {
-        let mut encoded = origin.described.encoded.borrow_mut();
-        encoded.extend_from_slice(part);
-        if encoded.len() >= total_len {
-            let data = Buffer::decode(&encoded)
-                .ok()
-                .and_then(|data| self.resolve(data));
-            origin.described.data.replace(data);
-            encoded.clear();
-        }
     }
 }
 

@@ -72,7 +72,8 @@ impl Kind {
 /// What a command does.
 #[derive(Clone)]
 pub enum Verb {
-    /// Carries the next part of an encoded target buffer, which is `position` bytes long in all.
+    /// Carries the next part of an encoded target buffer, whose whole length stands in place of
+    /// an offset.
     Describe,
     Put,
     Get,
@@ -119,6 +120,17 @@ const ACCUMULATE: u8 = 3;
 const GET_ACCUMULATE: u8 = 4;
 const COMPARE_AND_SWAP: u8 = 5;
 
+/// Where in the target a command acts.
+#[derive(Clone, Copy)]
+pub enum Address {
+    /// From this byte of the window on.
+    Plain(usize),
+    /// At the start of the buffer described last, shifted by this many bytes.
+    Shifted(isize),
+    /// From this packed byte on, in the same buffer as the command before.
+    Continued(usize),
+}
+
 /// The head of a command. Its payload follows at once.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -126,17 +138,21 @@ pub struct Command {
     verb: u8,
     op: u8,
     basic: u8,
-    /// If set, `position` counts packed bytes of the buffer described last, not bytes of the window.
-    pub described: u8,
+    addressing: u8,
     pub len: u32,
-    pub position: u64,
+    position: u64,
 }
 
 impl Command {
     pub const SIZE: usize = size_of::<Self>();
 
     #[inline]
-    pub fn new(verb: &Verb, described: bool, position: usize, len: usize) -> Self {
+    pub fn new(verb: &Verb, address: Address, len: usize) -> Self {
+        let (addressing, position) = match address {
+            Address::Plain(offset) => (0, offset as u64),
+            Address::Shifted(shift) => (1, shift as u64),
+            Address::Continued(offset) => (2, offset as u64),
+        };
         let (verb, op, basic) = match verb {
             Verb::Describe => (DESCRIBE, 0, 0),
             Verb::Put => (PUT, 0, 0),
@@ -154,9 +170,18 @@ impl Command {
             verb,
             op,
             basic,
-            described: described.into(),
+            addressing,
             len: len as u32,
-            position: position as u64,
+            position,
+        }
+    }
+
+    #[inline]
+    pub fn address(&self) -> Address {
+        match self.addressing {
+            0 => Address::Plain(self.position as usize),
+            1 => Address::Shifted(self.position as isize),
+            _ => Address::Continued(self.position as usize),
         }
     }
 
