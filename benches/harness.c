@@ -42,6 +42,8 @@ void bench_finalize(void)
 {
     regfree(&selection);
     MPI_Comm_free(&control);
+    /* Over libfabric's TCP provider, MPICH and Intel MPI can hang here. Their rows still count. */
+    alarm(2);
     MPI_Finalize();
 }
 

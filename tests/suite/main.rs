@@ -9,6 +9,7 @@ mod datatype;
 mod environment;
 mod faults;
 mod launch;
+mod network;
 mod p2p;
 mod prebuilt;
 mod rma;

@@ -33,6 +33,8 @@ pub struct Routes {
     pub pace: Pace,
     /// Called as a network begins to hold output, which must leave even if the program only computes.
     pub on_hold: Box<dyn Fn()>,
+    /// All ranks are finalizing, so a loss that no operation notices is no fault.
+    pub peers_may_leave: bool,
     is_holding: bool,
 }
 
@@ -44,6 +46,7 @@ impl Routes {
             choose,
             pace: Pace::default(),
             on_hold: Box::new(|| ()),
+            peers_may_leave: false,
             is_holding: false,
         }
     }

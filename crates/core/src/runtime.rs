@@ -118,7 +118,7 @@ impl Runtime {
         let weak = Rc::downgrade(&engine);
         engine.exchange.borrow_mut().routes.on_hold = Box::new(move || {
             if let Some(engine) = weak.upgrade() {
-                engine.summon_helper();
+                engine.alert_helper();
             }
         });
         Ok(Self {
@@ -160,6 +160,7 @@ impl Runtime {
         for _ in 0..2 {
             self.settle();
             self.engine.block_on(self.world.last_barrier())?;
+            self.engine.exchange.borrow_mut().routes.peers_may_leave = true;
         }
         Ok(())
     }

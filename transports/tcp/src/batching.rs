@@ -1,8 +1,9 @@
 //! When to hold a message back, so that one system call sends it with those that follow.
 //!
 //! The first message of a burst always leaves at once. What is held leaves with the rank's next
-//! poll, which is late if the program goes off to compute. So a ledger sets the system calls saved
-//! against the delays caused, and a program that loses by batching gets none.
+//! poll, which is late if the program goes off to compute. So a ledger sets the system calls that
+//! holding saves against the delays that it causes. It is kept whether or not messages are really
+//! held, and they are only while it shows a profit.
 
 use std::time::{Duration, Instant};
 
@@ -12,19 +13,18 @@ use weft_transport::Link;
 const SAVING: i64 = 3000;
 /// A message belongs to a burst if it follows the last one this closely.
 const BURST_GAP: Duration = Duration::from_micros(3);
-/// What the ledger starts with, and the most that it can save up.
-const OPENING_BALANCE: i64 = 4_000_000;
-const MAX_BALANCE: i64 = 50_000_000;
-/// A debt is forgiven at this fraction of the passing time, which bounds the loss to that fraction.
-const FORGIVENESS: i64 = 256;
+/// By then the core's helper thread has sent what a computing program left.
+const LONGEST_DELAY: Duration = Duration::from_millis(2);
+/// The most profit or loss that is carried forward, so that the ledger follows a program's phases.
+const MAX_BALANCE: i64 = 2 * LONGEST_DELAY.as_nanos() as i64;
 
 pub struct Batcher {
     /// The link of the last send, if no poll has come since.
     burst: Option<Link>,
     /// When the last send ended.
     sent_at: Instant,
-    /// Whether a message that was held has not left yet.
-    is_holding: bool,
+    /// The last message was held, or could have been.
+    is_open: bool,
     /// Time saved less time lost, in nanoseconds.
     balance: i64,
 }
@@ -34,52 +34,50 @@ impl Batcher {
         Self {
             burst: None,
             sent_at: now,
-            is_holding: false,
-            balance: OPENING_BALANCE,
+            is_open: false,
+            balance: 0,
         }
     }
 
-    /// The only link whose next message could be held.
+    /// The only link on which messages may be held.
     pub fn burst(&self) -> Option<Link> {
         self.burst
     }
 
-    /// Decides on a message of a burst.
-    pub fn holds(&mut self, now: Instant) -> bool {
-        let holds = now.duration_since(self.sent_at) <= BURST_GAP && self.balance > 0;
-        if holds {
-            self.balance = (self.balance + SAVING).min(MAX_BALANCE);
-            (self.sent_at, self.is_holding) = (now, true);
+    /// Whether to hold a short message for `link`. If not, call [`sent`](Self::sent) after it.
+    #[inline]
+    pub fn holds(&mut self, link: Link, now: impl Fn() -> Instant) -> bool {
+        if self.burst == Some(link) {
+            let now = now();
+            if now.duration_since(self.sent_at) <= BURST_GAP {
+                self.balance = (self.balance + SAVING).min(MAX_BALANCE);
+                (self.sent_at, self.is_open) = (now, true);
+                return self.balance > 0;
+            }
         }
-        holds
-    }
-
-    pub fn is_holding(&self) -> bool {
-        self.is_holding
+        self.end_batch(now);
+        false
     }
 
     /// Notes that all that was held is about to leave.
-    pub fn release(&mut self, now: Instant) {
-        if std::mem::take(&mut self.is_holding) {
-            self.balance -= self.nanoseconds_since_send(now);
+    #[inline]
+    pub fn end_batch(&mut self, now: impl Fn() -> Instant) {
+        if std::mem::take(&mut self.is_open) {
+            let delay = now().duration_since(self.sent_at).min(LONGEST_DELAY);
+            self.balance = (self.balance - delay.as_nanos() as i64).max(-MAX_BALANCE);
         }
     }
 
     /// Notes a message that has just left.
     pub fn sent(&mut self, link: Link, now: Instant) {
-        if self.balance <= 0 {
-            self.balance += self.nanoseconds_since_send(now) / FORGIVENESS;
-            self.balance = self.balance.min(OPENING_BALANCE);
-        }
         (self.burst, self.sent_at) = (Some(link), now);
     }
 
-    pub fn end_burst(&mut self) {
+    /// Notes a poll.
+    #[inline]
+    pub fn end_burst(&mut self, now: impl Fn() -> Instant) {
+        self.end_batch(now);
         self.burst = None;
-    }
-
-    fn nanoseconds_since_send(&self, now: Instant) -> i64 {
-        now.duration_since(self.sent_at).as_nanos() as i64
     }
 }
 
@@ -87,50 +85,61 @@ impl Batcher {
 mod tests {
     use super::*;
 
-    /// Runs rounds of a burst and a pause before the next poll. Gives the share of bursts that were
-    /// held, and the share of the time that messages were kept waiting.
-    fn run(burst: u32, pause: Duration) -> (f64, f64) {
-        const ROUNDS: u32 = 20_000;
-        let start = Instant::now();
-        let (mut batcher, mut now) = (Batcher::new(start), start);
-        let mut held = 0;
-        for _ in 0..ROUNDS {
-            for _ in 0..burst {
-                now += Duration::from_nanos(100);
-                if !(batcher.burst().is_some() && batcher.holds(now)) {
-                    batcher.release(now);
-                    now += Duration::from_micros(3);
-                    batcher.sent(Link(0), now);
-                }
-            }
-            held += u32::from(batcher.is_holding());
-            now += pause;
-            batcher.release(now);
-            batcher.end_burst();
+    struct Program {
+        batcher: Batcher,
+        now: Instant,
+    }
+
+    impl Program {
+        fn new() -> Self {
+            let now = Instant::now();
+            let batcher = Batcher::new(now);
+            Self { batcher, now }
         }
-        let delay = (pause * held).div_duration_f64(now - start);
-        (f64::from(held) / f64::from(ROUNDS), delay)
+
+        /// Runs rounds of a burst and a pause before the next poll. Counts the messages held.
+        fn run(&mut self, rounds: u32, burst: u32, pause_micros: u64) -> u32 {
+            let mut held = 0;
+            for _ in 0..rounds {
+                for _ in 0..burst {
+                    self.now += Duration::from_nanos(100);
+                    if self.batcher.holds(Link(0), || self.now) {
+                        held += 1;
+                    } else {
+                        self.now += Duration::from_micros(5);
+                        self.batcher.sent(Link(0), self.now);
+                    }
+                }
+                self.now += Duration::from_micros(pause_micros);
+                self.batcher.end_burst(|| self.now);
+            }
+            held
+        }
     }
 
     #[test]
     fn a_lone_message_is_never_held() {
-        assert_eq!(run(1, Duration::ZERO).0, 0.0);
+        assert_eq!(Program::new().run(100, 1, 0), 0);
     }
 
     #[test]
     fn bursts_are_held_while_that_pays() {
-        assert_eq!(run(2, Duration::from_micros(1)).0, 1.0);
-        assert_eq!(run(64, Duration::from_micros(100)).0, 1.0);
+        assert_eq!(Program::new().run(100, 2, 1), 100);
+        assert_eq!(Program::new().run(100, 64, 100), 6300);
     }
 
     #[test]
-    fn a_program_that_computes_after_its_bursts_is_hardly_delayed() {
-        for pause in [Duration::from_millis(1), Duration::from_millis(30)] {
-            let (_, delay) = run(3, pause);
-            assert!(
-                delay < 0.005,
-                "{delay} of the time, with pauses of {pause:?}"
-            );
+    fn a_program_that_computes_after_its_bursts_is_delayed_once() {
+        for pause in [100, 1000, 30_000] {
+            assert_eq!(Program::new().run(1000, 3, pause), 2);
         }
+    }
+
+    #[test]
+    fn the_choice_follows_the_phases_of_a_program() {
+        let mut program = Program::new();
+        program.run(10_000, 3, 5000);
+        assert!(program.run(1000, 64, 0) > 61_000);
+        assert!(program.run(1000, 3, 5000) <= 6);
     }
 }

@@ -49,14 +49,14 @@ impl Tcp {
         }
         let connection = &mut self.connections[link.0 as usize];
         connection.outbox.push(head, fill, &mut self.spares);
-        if connection.is_blocked
-            || connection.outbox.queued() < BATCH
-                && self.batcher.burst() == Some(link)
-                && self.batcher.holds(Instant::now())
-        {
+        if connection.is_blocked {
+            self.list(link);
+        } else if connection.outbox.queued() >= BATCH {
+            self.write_now(link);
+        } else if self.batcher.holds(link, Instant::now) {
             self.list(link);
         } else {
-            self.write_now(link);
+            self.write_after_batch(link);
         }
         Ok(())
     }
@@ -79,7 +79,8 @@ impl Tcp {
         if !self.admit(link)? {
             return Ok(());
         }
-        self.release_batch(link);
+        self.batcher.end_batch(Instant::now);
+        self.write_other_batch(link);
         let connection = &mut self.connections[link.0 as usize];
         if let State::Open(socket) = &connection.state {
             let outbox = &mut connection.outbox;
@@ -92,21 +93,24 @@ impl Tcp {
         Ok(())
     }
 
-    #[inline]
+    /// Writes a link whose last frame is too long to be held.
     pub(crate) fn write_now(&mut self, link: Link) {
-        self.release_batch(link);
+        self.batcher.end_batch(Instant::now);
+        self.write_after_batch(link);
+    }
+
+    #[inline]
+    fn write_after_batch(&mut self, link: Link) {
+        self.write_other_batch(link);
         self.write(link);
         self.note_send(link);
     }
 
-    /// Ends the batch before a write to `link`, which takes its own part of it along.
+    /// A send on `link` ends a burst on any other.
     #[inline]
-    fn release_batch(&mut self, link: Link) {
-        if self.batcher.is_holding() {
-            self.batcher.release(Instant::now());
-            if let Some(held) = self.batcher.burst().filter(|&held| held != link) {
-                self.write(held);
-            }
+    fn write_other_batch(&mut self, link: Link) {
+        if let Some(other) = self.batcher.burst().filter(|&other| other != link) {
+            self.write(other);
         }
     }
 
@@ -145,10 +149,7 @@ impl Tcp {
     /// Offers the kernel all that waits.
     #[inline]
     pub(crate) fn write_unsent(&mut self) {
-        if self.batcher.is_holding() {
-            self.batcher.release(Instant::now());
-        }
-        self.batcher.end_burst();
+        self.batcher.end_burst(Instant::now);
         for index in (0..self.unsent.len()).rev() {
             let link = self.unsent[index];
             self.write(link);

@@ -18,6 +18,10 @@ use crate::Path;
 const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
 /// From `linux/tcp.h`, since Linux 6.15.
 const TCP_RTO_MAX_MS: i32 = 44;
+/// What is longer than this is sent in pieces. The kernel attends to acknowledgements between
+/// calls, which keeps less data in flight and so more of it in the caches.
+const LONG: usize = 1 << 20;
+const PIECE: usize = 65_000;
 
 /// Makes a descriptor, raising the soft limit on their number if that is in the way.
 fn with_descriptor(make: impl Fn() -> Result<OwnedFd, Errno>) -> Result<OwnedFd, Errno> {
@@ -107,7 +111,22 @@ pub fn is_cut(socket: &TcpStream, timeout: Duration) -> bool {
 }
 
 /// Sends from `first` and then `second`, and says how much the kernel took.
-pub fn send(socket: &TcpStream, first: &[u8], second: &[u8]) -> io::Result<usize> {
+#[inline]
+pub fn send(socket: &TcpStream, mut first: &[u8], mut second: &[u8]) -> io::Result<usize> {
+    let mut total = 0;
+    while second.len() > LONG {
+        let (piece, rest) = second.split_at(PIECE);
+        let sent = send_once(socket, first, piece)?;
+        total += sent;
+        if sent < first.len() + PIECE {
+            return Ok(total);
+        }
+        (first, second) = (&[], rest);
+    }
+    Ok(total + send_once(socket, first, second)?)
+}
+
+fn send_once(socket: &TcpStream, first: &[u8], second: &[u8]) -> io::Result<usize> {
     // SIGPIPE is the program's own.
     let flags = SendFlags::NOSIGNAL;
     let sent = if second.is_empty() {

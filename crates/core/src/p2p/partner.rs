@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::fmt::Display;
 
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use weft_transport::{Capabilities, Header};
 
@@ -36,6 +37,8 @@ pub struct Partners {
     /// By process: one more than the index in `known`. Its untouched pages cost nothing.
     places: Vec<u32>,
     known: Vec<Partner>,
+    /// The peers that no transport reaches, and why.
+    unreachable: FxHashMap<Process, Error>,
     window: usize,
     pub any_failed: bool,
 }
@@ -45,6 +48,7 @@ impl Partners {
         Self {
             places: vec![0; world_size as usize],
             known: Vec::new(),
+            unreachable: FxHashMap::default(),
             window,
             any_failed: false,
         }
@@ -69,11 +73,20 @@ impl Partners {
         }
     }
 
+    /// Why nothing will come from a peer any more.
+    pub fn failure_of(&mut self, peer: Process) -> Option<Error> {
+        let lost = self.get(peer).and_then(|partner| partner.failure.clone());
+        lost.or_else(|| self.unreachable.get(&peer).cloned())
+    }
+
     #[cold]
     fn add(&mut self, peer: Process, routes: &mut Routes) -> Result<()> {
-        let (route, mut limits) = routes
-            .connect(peer)
-            .map_err(|cause| error!(Other, "cannot reach rank {}: {cause}", peer.0))?;
+        let (route, mut limits) = routes.connect(peer).map_err(|cause| {
+            let failure = error!(Other, "cannot reach rank {}: {cause}", peer.0);
+            self.unreachable.insert(peer, failure.clone());
+            self.any_failed = true;
+            failure
+        })?;
         // A sender may overdraw its credit by one message.
         limits.eager_limit = limits.eager_limit.min(self.window);
         self.known.push(Partner {
@@ -122,6 +135,13 @@ impl Exchange {
             self.routes.transport(carrier).disconnect(link);
         }
         self.partners.any_failed = true;
+        let is_awaited = self.fail_pending(peer, &failure);
+        (failure, is_awaited)
+    }
+
+    /// Completes with `failure` all that is pending with a peer. False if nothing is.
+    #[cold]
+    pub(super) fn fail_pending(&mut self, peer: Process, failure: &Error) -> bool {
         let doomed = self.requests.live().filter(|(_, request)| {
             let pending = matches!(
                 request.phase,
@@ -139,6 +159,6 @@ impl Exchange {
             }
             self.requests.conclude(id, Err(failure.clone()));
         }
-        (failure, !doomed.is_empty())
+        !doomed.is_empty()
     }
 }

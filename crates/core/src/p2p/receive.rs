@@ -65,8 +65,7 @@ impl Exchange {
             self.deliver(id, envelope, message.kind(), message.payload());
             return true;
         }
-        let partner = self.partners.get(pattern.process());
-        let failure = partner.and_then(|partner| partner.failure.clone());
+        let failure = self.partners.failure_of(pattern.process());
         failure
             .map(|failure| self.requests.conclude(id, Err(failure)))
             .is_some()

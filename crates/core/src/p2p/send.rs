@@ -221,7 +221,12 @@ impl Exchange {
         self.requests[id].begin(envelope, data);
         match self.partners.connect(envelope.process(), &mut self.routes) {
             Ok(partner) => partner.sends.push_back(id),
-            Err(failure) => return self.requests.conclude(id, Err(failure)),
+            Err(failure) => {
+                self.requests.conclude(id, Err(failure.clone()));
+                // The program may wait for a receive from that peer before it looks at this.
+                self.fail_pending(envelope.process(), &failure);
+                return;
+            }
         }
         self.flush(envelope.process());
     }

@@ -18,12 +18,15 @@ use crate::{Engine, Gate};
 
 const SHORTEST_NAP: Duration = Duration::from_millis(1);
 const LONGEST_NAP: Duration = Duration::from_millis(16);
+/// For how many naps after a network began to hold output they stay the shortest.
+const ALERT_NAPS: u32 = 8;
 
 /// Written inside the gate, and read outside as hints; hence relaxed throughout.
 #[derive(Default)]
 struct Signals {
     polls: AtomicU32,
     wanted: AtomicBool,
+    alert_naps: AtomicU32,
     stop: AtomicBool,
 }
 
@@ -72,8 +75,19 @@ impl Engine {
         }
     }
 
+    /// Has the helper look soon, as a peer may be waiting for what a network holds. While that
+    /// keeps happening it costs no system call.
+    pub(crate) fn alert_helper(&self) {
+        let signals = &self.helper.signals;
+        let is_alert = signals.alert_naps.load(Relaxed) > 0 && signals.wanted.load(Relaxed);
+        signals.alert_naps.store(ALERT_NAPS, Relaxed);
+        if !is_alert {
+            self.summon_helper();
+        }
+    }
+
     #[cold]
-    pub(crate) fn summon_helper(&self) {
+    fn summon_helper(&self) {
         let signals = &self.helper.signals;
         let Some(gate) = self.gate.filter(|_| !signals.stop.load(Relaxed)) else {
             return;
@@ -134,6 +148,14 @@ fn run(signals: &Signals, gate: &Gate, engine: &EnginePointer) {
         if !signals.wanted.load(Relaxed) {
             thread::park();
             continue;
+        }
+        let count_down = |naps: u32| naps.checked_sub(1);
+        if signals
+            .alert_naps
+            .fetch_update(Relaxed, Relaxed, count_down)
+            .is_ok()
+        {
+            nap = SHORTEST_NAP;
         }
         let polls = signals.polls.load(Relaxed);
         thread::park_timeout(nap);

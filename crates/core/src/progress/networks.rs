@@ -13,6 +13,8 @@ use crate::routes::Carrier;
 const LONGEST_INTERVAL: u32 = 511;
 /// The same limit as a time, for turns that the program may take at any rate.
 const LONGEST_PAUSE: Duration = Duration::from_micros(20);
+/// In a tight loop of such turns, the clock is read once in this many.
+const TURNS_PER_CLOCK: u32 = 32;
 
 /// When to look at the networks next.
 pub struct Pace {
@@ -21,6 +23,7 @@ pub struct Pace {
     /// The engine's activity at the last look.
     activity: u64,
     last_timed_look: Instant,
+    turns_to_clock: u32,
 }
 
 impl Default for Pace {
@@ -30,6 +33,7 @@ impl Default for Pace {
             turns_left: 0,
             activity: 0,
             last_timed_look: Instant::now(),
+            turns_to_clock: 0,
         }
     }
 }
@@ -51,7 +55,18 @@ impl Pace {
 
     #[inline(always)]
     pub fn is_due(&mut self, poller: Poller) -> bool {
-        !self.skips(1) || poller != Poller::Wait && self.is_overdue()
+        if !self.skips(1) {
+            return true;
+        }
+        match poller {
+            Poller::Wait => false,
+            Poller::Helper => true,
+            Poller::Test if self.turns_to_clock == 0 => self.is_overdue(),
+            Poller::Test => {
+                self.turns_to_clock -= 1;
+                false
+            }
+        }
     }
 
     #[inline(never)]
@@ -60,6 +75,8 @@ impl Pace {
         let is_overdue = now - self.last_timed_look > LONGEST_PAUSE;
         if is_overdue {
             self.last_timed_look = now;
+        } else {
+            self.turns_to_clock = TURNS_PER_CLOCK;
         }
         is_overdue
     }
@@ -87,7 +104,9 @@ impl Engine {
                         let exchange = &mut self.exchange.borrow_mut();
                         let is_first = !exchange.partners.any_failed;
                         let (loss, is_awaited) = exchange.fail(peer, &cause);
-                        self.surroundings.lose_peer(&loss, is_first, is_awaited);
+                        if is_awaited || !exchange.routes.peers_may_leave {
+                            self.surroundings.lose_peer(&loss, is_first, is_awaited);
+                        }
                     }
                     Some(event) => self.handle(carrier, event),
                 }
