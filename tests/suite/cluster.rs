@@ -1,6 +1,6 @@
 //! Jobs on a real Slurm of three nodes, each with four CPUs: `ci/slurm-cluster`.
 
-use weft_tests::{Finished, outside, repository};
+use weft_tests::{Finished, Program, outside, repository};
 
 use crate::launch::shell::{Expect, Shell};
 
@@ -185,4 +185,21 @@ fn suites_pass_under_mpiexec() {
 #[test]
 fn suites_pass_through_ssh() {
     suites_pass(r#""$WITH_SSHD""#, "mpiexec -H node1,node2:2,node3");
+}
+
+/// Two nodes have two ranks and the third has one, so aggregators serve both kinds of client.
+#[test]
+fn files_are_shared_across_nodes() {
+    let programs = ["io/views.c", "io/arrays.c", "io/pointers.c", "io/faults.c"].map(Program::new);
+    let run = |it: &Program| {
+        format!(
+            "srun --mpi=pmi2 -N3 -n5 -m cyclic '{}'",
+            it.path().display()
+        )
+    };
+    on_cluster(&programs.each_ref().map(run).join(" && "), |job| {
+        let passes = job.stdout.matches("passed on 5 ranks of Weft").count();
+        assert_eq!(passes, programs.len(), "{job}");
+        job.succeeded()
+    });
 }

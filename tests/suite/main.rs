@@ -8,6 +8,7 @@ mod comm;
 mod datatype;
 mod environment;
 mod faults;
+mod io;
 mod launch;
 mod network;
 mod p2p;

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use tempfile::TempDir;
-use weft_tests::{Finished, Job, output_of, outside};
+use weft_tests::{Finished, Job, output_of, outside, repository};
 
 /// Each of these programs would also run on the MPI that it came with, so Weft must speak up.
 #[track_caller]
@@ -72,4 +72,51 @@ except MPI.Exception as error:
         let job = Job::new("python3", 3).args(["-c", SCRIPT]);
         run_on_weft(job.env("PYTHONPATH", wheel)).printed("Weft True");
     }
+}
+
+#[test]
+fn parallel_h5py() {
+    const SCRIPT: &str = r#"
+import h5py, numpy
+from mpi4py import MPI
+
+world = MPI.COMM_WORLD
+rank, size = world.rank, world.size
+whole = numpy.arange(300 * 400, dtype="f8").reshape(300, 400)
+layouts = {"plain": {}, "chunked": {"chunks": (64, 50)}, "zipped": {"compression": "gzip"}}
+with h5py.File("arrays.h5", "w", driver="mpio", comm=world) as file:
+    for name, layout in layouts.items():
+        data = file.create_dataset(name, whole.shape, "f8", **layout)
+        with data.collective:
+            data[:, rank::size] = whole[:, rank::size]
+    file.create_dataset("independent", whole.shape, "f8")[rank::size] = whole[rank::size]
+with h5py.File("arrays.h5", "r", driver="mpio", comm=world) as file:
+    for data in file.values():
+        with data.collective:
+            assert (data[rank::size, 5:] == whole[rank::size, 5:]).all()
+if rank == 0:
+    with h5py.File("arrays.h5", "r") as serial:
+        print("right:", sum((data[:] == whole).all() for data in serial.values()))
+"#;
+    let Some(prefix) = outside::conda("h5py", "3.16.0=mpi_mpich*", "bin/h5dump") else {
+        return;
+    };
+    let folder = TempDir::new().expect("a folder for the file");
+    let job = Job::new(prefix.join("bin/python"), 3).args(["-c", SCRIPT]);
+    run_on_weft(job.in_folder(folder.path())).printed("right: 4");
+}
+
+#[test]
+fn pnetcdf() {
+    let Some(prefix) = outside::conda("libpnetcdf", "1.14.1=mpi_mpich*", "bin/ncvalidator") else {
+        return;
+    };
+    let (folder, sources) = (TempDir::new().unwrap(), repository().join("tests/c"));
+    let program = folder.path().join("pnetcdf");
+    let mut mpicc = Command::new(prefix.join("bin/mpicc"));
+    mpicc.env("MPICH_CC", "cc").arg("-I").arg(&sources);
+    mpicc.arg(sources.join("io/pnetcdf.c")).arg("-lpnetcdf");
+    output_of(mpicc.arg("-o").arg(&program));
+    Job::new(&program, 4).in_folder(folder.path()).passes();
+    output_of(Command::new(prefix.join("bin/ncvalidator")).arg(folder.path().join("field.nc")));
 }

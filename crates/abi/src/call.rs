@@ -56,7 +56,10 @@ impl Subject {
 
     #[inline(always)]
     pub fn of<T: Kind>(handle: usize) -> Self {
-        let find: FindMeta = |call, raw| Handle::<T>::new(call, "", raw).meta().ok().cloned();
+        let find: FindMeta = |call, raw| {
+            let own = Handle::<T>::new(call, "", raw).meta().ok().cloned();
+            own.or_else(|| T::null_meta(call))
+        };
         Self {
             find: Some(find),
             handle,

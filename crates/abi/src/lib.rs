@@ -28,6 +28,7 @@ mod table;
 pub mod checked {
     use crate::bodies::collective::{Blocking, Nonblocking, Persistent, Prefix};
     use crate::bodies::completion::Then;
+    use crate::bodies::file::access::{Direction, Scope, Start};
     use crate::bodies::p2p::Mode;
     use crate::bodies::*;
     use crate::call::Subject;

@@ -14,6 +14,7 @@ pub use weft_core::Group;
 pub use weft_datatype::Datatype;
 
 pub use crate::bodies::errhandler::Errhandler;
+pub use crate::bodies::file::File;
 pub use crate::bodies::info::Info;
 pub use crate::bodies::op::Op;
 pub use crate::bodies::probe::Message;
@@ -71,6 +72,11 @@ pub trait Kind: Clone + 'static {
     }
 
     fn got_handle(&self, _call: &Call, _meta: &Rc<Meta>) {}
+
+    /// Holds the error handler of the null handle, if the kind has one. It serves invalid handles too.
+    fn null_meta(_call: &Call) -> Option<Rc<Meta>> {
+        None
+    }
 
     /// `None` if `key` is not predefined for the kind, and `Some(None)` if it has no value.
     fn predefined_attribute(&self, _call: &Call, _key: Int) -> Option<Option<*mut u8>> {

@@ -25,7 +25,7 @@ pub use error::{Error, ErrorClass, Result};
 pub use p2p::{
     AttachedBuffer, MatchedMessage, Mode, Peer, SendBuffer, SendReceive, TAG_UPPER_BOUND,
 };
-pub use progress::{Entered, Gate, HelperHold};
+pub use progress::{Entered, Gate, HelperHold, Worker};
 pub use request::{Completion, RequestId, RequestState, Status, Transfer};
 pub use rma::{FenceAssertions, Flavor, Flush, Issued, LockKind, Place, Segment, Update, Window};
 pub use runtime::Runtime;

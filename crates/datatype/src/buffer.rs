@@ -8,8 +8,8 @@ use std::sync::Arc;
 use crate::datatype::Repr;
 use crate::error::{ensure, error};
 use crate::kernel::{self, Sides};
-use crate::layout::{Decoder, Encoder, Node, Piece, Shape};
-use crate::{Datatype, Error, Result, Runs};
+use crate::layout::{Decoder, Encoder, Node, Piece, Placed, Shape, select};
+use crate::{Datatype, Error, Result, Runs, Succession};
 
 /// Bytes that pass through the stack at a time, when neither side of a copy is contiguous.
 pub(crate) const STAGING_BYTES: usize = 16 * 1024;
@@ -208,6 +208,34 @@ impl Buffer {
         Runs::new(self.piece(), self.start as isize, offset..offset + len)
     }
 
+    /// The address of a packed byte.
+    pub fn address_of(&self, offset: usize) -> isize {
+        assert!(offset < self.len, "the byte lies inside the buffer");
+        (self.start as isize).wrapping_add(select::offset_of(self.piece(), offset))
+    }
+
+    /// How the runs follow each other, in a buffer of one element.
+    pub fn succession(&self) -> Succession {
+        select::succession(self.piece()).0
+    }
+
+    /// How many packed bytes lie below `address`, in a buffer whose runs ascend.
+    pub fn bytes_below(&self, address: isize) -> usize {
+        let offset = address.saturating_sub(self.start as isize);
+        select::bytes_below(self.piece(), offset).min(self.len)
+    }
+
+    /// A range of the packed bytes as a buffer, whose layout describes no others.
+    #[must_use]
+    pub fn slice(&self, range: Range<usize>) -> Self {
+        assert!(range.end <= self.len, "the range lies inside the buffer");
+        let (Some(node), len @ 1..) = (&self.layout, range.len()) else {
+            return Self::bytes(self.start.wrapping_add(range.start), range.len());
+        };
+        let Placed { offset, piece } = select::slice(&Piece::Node(node.clone()), range);
+        Self::from_piece(self.start.wrapping_offset(offset), len, piece)
+    }
+
     fn piece(&self) -> Piece<&Node> {
         self.layout
             .as_deref()
@@ -264,26 +292,36 @@ impl Buffer {
     #[inline]
     pub unsafe fn copy_from(&self, source: &Buffer, len: usize) {
         // SAFETY: passed on from the caller.
+        unsafe { self.copy_part(0, source, 0, len) }
+    }
+
+    /// Replaces `len` packed bytes from `to` on with those of `source` from `from` on.
+    ///
+    /// # Safety
+    /// As for [`Self::copy_from`], for those ranges.
+    #[inline(always)]
+    pub unsafe fn copy_part(&self, to: usize, source: &Buffer, from: usize, len: usize) {
+        // SAFETY: passed on from the caller.
         unsafe {
             match (self.contiguous(), source.contiguous()) {
-                (Some(to), _) => source.pack(0, to, len),
-                (None, Some(from)) => self.unpack(0, from, len),
-                (None, None) => self.copy_staged(source, len),
+                (Some(start), _) => source.pack(from, start.wrapping_add(to), len),
+                (None, Some(start)) => self.unpack(to, start.wrapping_add(from), len),
+                (None, None) => self.copy_staged(to, source, from, len),
             }
         }
     }
 
     /// # Safety
-    /// As for [`Self::copy_from`].
+    /// As for [`Self::copy_part`].
     #[inline(never)]
-    unsafe fn copy_staged(&self, source: &Buffer, len: usize) {
+    unsafe fn copy_staged(&self, to: usize, source: &Buffer, from: usize, len: usize) {
         let mut staging = MaybeUninit::<[u8; STAGING_BYTES]>::uninit();
         for offset in (0..len).step_by(STAGING_BYTES) {
             let part = STAGING_BYTES.min(len - offset);
             // SAFETY: the part lies within `len` and fits in `staging`.
             unsafe {
-                source.pack(offset, staging.as_mut_ptr().cast(), part);
-                self.unpack(offset, staging.as_ptr().cast(), part);
+                source.pack(from + offset, staging.as_mut_ptr().cast(), part);
+                self.unpack(to + offset, staging.as_ptr().cast(), part);
             }
         }
     }

@@ -49,5 +49,8 @@ pub const GROUPS: &[Group] = &[
     Group { name: "datatype", source: "datatype", ranks: 2, cpus: None, link: Link::Node, timed: Timed::Rows, target: 3.0 },
     Group { name: "tcp", source: "p2p", ranks: 2, cpus: None, link: Link::Tcp, timed: Timed::Rows, target: 1.5 },
     Group { name: "loops", source: "datatype", ranks: 2, cpus: None, link: Link::Node, timed: Timed::RowsAgainst("datatype_loops"), target: 1.0 },
+    Group { name: "io", source: "io", ranks: 2, cpus: None, link: Link::Node, timed: Timed::Rows, target: 3.0 },
+    Group { name: "io-contiguous", source: "io_contiguous", ranks: 2, cpus: None, link: Link::Node, timed: Timed::Rows, target: 1.0 },
+    Group { name: "io-posix", source: "io_contiguous", ranks: 2, cpus: None, link: Link::Node, timed: Timed::RowsAgainst("io_posix"), target: 0.95 },
     Group { name: "launch", source: "launch", ranks: 8, cpus: Some(2), link: Link::Node, timed: Timed::WholeJob, target: 10.0 },
 ];

@@ -89,16 +89,23 @@ pub fn create<T: Kind>(_: &Call, function: Callback) -> Result<Errhandler> {
     })))
 }
 
-pub fn set<T: Kind>(_: &Call, object: &Handle<T>, handler: &Handle<Errhandler>) -> Result<()> {
-    object
-        .meta()?
+/// What holds the handler of an object, or of the null handle for a kind where that has one.
+fn holder<T: Kind>(call: &Call, object: &Handle<T>) -> Result<Rc<Meta>> {
+    match T::null_meta(call).filter(|_| object.is_null()) {
+        Some(meta) => Ok(meta),
+        None => object.meta().cloned(),
+    }
+}
+
+pub fn set<T: Kind>(call: &Call, object: &Handle<T>, handler: &Handle<Errhandler>) -> Result<()> {
+    holder(call, object)?
         .errhandler
         .replace(Some(suitable::<T>(handler)?));
     Ok(())
 }
 
 pub fn get<T: Kind>(call: &Call, object: &Handle<T>) -> Result<RawHandle> {
-    let handler = object.meta()?.errhandler.borrow().clone();
+    let handler = holder(call, object)?.errhandler.borrow().clone();
     match handler.unwrap_or(Errhandler::Fatal) {
         Errhandler::User(user) if user.references.get() > 0 => {
             user.references.update(|count| count + 1);
@@ -120,6 +127,11 @@ pub fn free(_: &Call, place: HandlePlace<Errhandler>) -> Result<()> {
 
 pub fn invoke<T: Kind>(call: &Call, object: &Handle<T>, code: c_int) -> Result<()> {
     let text = error_code::describe(call, code).unwrap_or_else(|| format!("error code {code}"));
-    raise::run_handler(call, Some(object.meta()?), code, &call.locate(&text));
+    raise::run_handler(
+        call,
+        Some(&*holder(call, object)?),
+        code,
+        &call.locate(&text),
+    );
     Ok(())
 }

@@ -11,6 +11,7 @@ pub mod environment;
 pub mod errhandler;
 pub mod error_code;
 pub mod extension;
+pub mod file;
 pub mod fortran;
 pub mod generalized;
 pub mod group;

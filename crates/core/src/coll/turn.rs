@@ -266,6 +266,12 @@ impl<'a> Turn<'a> {
         )
     }
 
+    /// This process's rank in the local group.
+    #[inline]
+    pub fn rank(&self) -> u32 {
+        self.comm.rank()
+    }
+
     /// How the local group lies on the machine.
     pub fn shape(&self) -> Shape {
         self.team.plan.machine.shape

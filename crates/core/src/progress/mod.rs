@@ -7,6 +7,7 @@ mod poll;
 mod system;
 mod tasks;
 mod wait;
+mod worker;
 
 pub use gate::{Entered, Gate};
 pub(crate) use helper::Helper;
@@ -15,3 +16,4 @@ pub(crate) use networks::Pace;
 pub(crate) use poll::Poller;
 pub(crate) use system::with_signals_blocked;
 pub(crate) use tasks::{Task, TaskId, Tasks};
+pub use worker::Worker;

@@ -6,6 +6,7 @@
 mod compile;
 mod list;
 mod runs;
+pub(crate) mod select;
 mod wire;
 
 use std::ops::Range;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 use crate::simd::extremes;
 pub(crate) use compile::{compile, of_basic};
 pub use runs::{Run, Runs};
+pub use select::Succession;
 pub(crate) use wire::{Decoder, Encoder};
 
 /// Bytes in packing order. `Piece<&Node>` is the borrowed form.

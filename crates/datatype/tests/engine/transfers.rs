@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use fastrand::Rng;
-use weft_datatype::{Basic, Buffer, Builtin, Constructor, Datatype, Run};
+use weft_datatype::{Basic, Buffer, Builtin, Constructor, Datatype, Run, Succession};
 
 use crate::at_each_simd_level;
 use crate::guarded::Guarded;
@@ -305,4 +305,33 @@ fn blocks_further_apart_than_32_bits_keep_their_places() {
         len: 8,
     });
     assert!(buffer.runs(0, buffer.len()).eq(expected));
+}
+
+#[test]
+fn slices_and_addresses_follow_the_type_map() {
+    for seed in SEEDS {
+        let mut case = Case::new(seed);
+        let start = case.memory.start() as isize;
+        let addresses: Vec<_> = case.places.iter().map(|&at| start + at as isize).collect();
+        for range in case.ranges() {
+            let slice = case.buffer.slice(range.clone());
+            let bytes = |run: Run| run.address..run.address + run.len as isize;
+            let listed: Vec<_> = slice.runs(0, slice.len()).flat_map(bytes).collect();
+            assert_eq!(listed, addresses[range.clone()], "seed {seed}");
+            let ascends = listed.is_sorted_by(|a, b| a < b);
+            assert_eq!(
+                slice.succession() == Succession::Ascending,
+                ascends,
+                "seed {seed}"
+            );
+            for (position, &address) in listed.iter().enumerate().step_by(7) {
+                assert_eq!(case.buffer.address_of(range.start + position), address);
+                let below = listed.partition_point(|&other| other < address + 2);
+                assert!(
+                    !ascends || slice.bytes_below(address + 2) == below,
+                    "seed {seed}"
+                );
+            }
+        }
+    }
 }
