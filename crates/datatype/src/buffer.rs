@@ -199,6 +199,13 @@ impl Buffer {
         }
     }
 
+    /// The mean length of the contiguous runs, or a little less.
+    pub fn mean_run(&self) -> usize {
+        self.layout
+            .as_ref()
+            .map_or(self.len, |node| node.size / node.runs)
+    }
+
     /// Lists where `len` packed bytes from `offset` on lie in memory.
     pub fn runs(&self, offset: usize, len: usize) -> Runs<'_> {
         assert!(
