@@ -7,7 +7,7 @@ use crate::launch::shell::{Expect, Shell};
 /// Runs a script on the cluster's login host, unless the tier is skipped. The cluster's end would
 /// hide processes that were left, so the script can call `await_no_sleepers`.
 #[track_caller]
-fn on_cluster(script: &str, check: impl FnOnce(Finished) -> Finished) {
+pub fn on_cluster(script: &str, check: impl FnOnce(Finished) -> Finished) {
     if !outside::can_run(
         "the Slurm tests, which need root",
         &["unshare", "--net", "true"],
@@ -47,7 +47,7 @@ fn srun_starts_jobs_through_either_interface() {
     }
 }
 
-/// Fetching addresses from other nodes on demand used to hang now and then.
+/// A fault in the exchange of addresses can be rare, so this starts many jobs.
 #[test]
 fn many_pmix_jobs_all_start() {
     let script =
@@ -153,7 +153,7 @@ fn suites_pass(setting: &str, launcher: &str) {
         r#"
         eval "$(weft env)"
         export TEST_MPI_LAUNCHER='{launcher}'
-        {setting} sh -ec 'for area in p2p rma; do "$SUITE" $area:: {ONE_NODE_ONLY}; done'"#
+        {setting} sh -ec 'for area in p2p collectives rma; do "$SUITE" $area:: {ONE_NODE_ONLY}; done'"#
     );
     on_cluster(&script, |suites| {
         assert!(!suites.stdout.contains("running 0 tests"), "{suites}");

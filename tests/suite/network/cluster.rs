@@ -1,8 +1,6 @@
 //! Jobs on the three nodes of `ci/slurm-cluster`, whose networks a script can add to and cut.
 
-use weft_tests::{Finished, Program, outside, repository};
-
-use crate::launch::shell::Shell;
+use weft_tests::{Finished, Program};
 
 const PASSED: &str = "passed on 2 ranks of Weft";
 
@@ -29,13 +27,9 @@ pair() { srun --mpi=pmi2 --nodelist=node1,node2 -n2 "$PROGRAM" "$@"; }
 /// Runs a script on the login host, unless the tier is skipped. `$PROGRAM` is `program`.
 #[track_caller]
 fn on_cluster(program: &Program, script: &str, check: impl FnOnce(Finished) -> Finished) {
-    let tier = "the tests across nodes, which need root";
-    if outside::can_run(tier, &["unshare", "--net", "true"]) {
-        let bed = repository().join("ci/slurm-cluster");
-        let script = format!("{FUNCTIONS}{script}");
-        let shell = Shell::under(&[bed.as_os_str(), "-N3".as_ref()], &script);
-        check(shell.env("PROGRAM", program.path()).run());
-    }
+    let program = program.path().display();
+    let script = format!("export PROGRAM='{program}'{FUNCTIONS}{script}");
+    crate::cluster::on_cluster(&script, check);
 }
 
 /// Spreads the ranks over as many nodes as leaves two of them on one, where there are enough.
