@@ -6,6 +6,7 @@
 
 mod memory;
 mod messages;
+mod signals;
 
 #[cfg(feature = "testing")]
 pub mod in_process;
@@ -19,3 +20,4 @@ pub use memory::{
 pub use messages::{
     Bulk, Capabilities, Event, Header, Link, Message, Process, Token, Transport, TryAgain,
 };
+pub use signals::with_signals_blocked;

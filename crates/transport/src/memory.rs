@@ -41,9 +41,16 @@ pub enum Atomic {
 /// in a live registration of the link's peer.
 #[expect(clippy::missing_safety_doc, reason = "stated once, on the trait")]
 pub trait RemoteMemory {
-    /// Opens a range to peers, if the transport can.
+    /// Opens a window to peers' puts, gets and atomics, if the transport can.
     fn register(&mut self, address: *const u8, len: usize) -> Option<Remote>;
 
+    /// Opens a message, which may be read-only memory, to its receiver's get. The same range is
+    /// often lent again, and several times at once.
+    fn lend(&mut self, address: *const u8, len: usize) -> Option<Remote> {
+        self.register(address, len)
+    }
+
+    /// Ends one [`register`](RemoteMemory::register) or [`lend`](RemoteMemory::lend).
     fn deregister(&mut self, registration: Remote);
 
     unsafe fn get(&mut self, link: Link, from: Remote, to: Span, token: Token) -> Started;

@@ -118,7 +118,7 @@ impl Partner {
         if fetchable && request.registration.is_none() {
             let memory = routes.transport(self.route.carrier).remote_memory();
             let registered = memory.zip(data.contiguous());
-            let place = registered.and_then(|(memory, start)| memory.register(start, len));
+            let place = registered.and_then(|(memory, start)| memory.lend(start, len));
             request.registration = place.map(Box::new);
         }
         let place = request.registration.as_deref().filter(|_| !self.is_full);

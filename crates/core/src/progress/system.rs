@@ -3,6 +3,7 @@
 use std::sync::OnceLock;
 
 use rustix::thread::{MembarrierCommand, membarrier, membarrier_query};
+pub use weft_transport::with_signals_blocked;
 
 /// A non-zero number that no other live thread has. `thread_local!` would cost a call.
 #[inline(always)]
@@ -34,18 +35,5 @@ pub fn fence_other_threads() {
     if membarrier(MembarrierCommand::PrivateExpedited).is_err() {
         // A sandbox was entered since the start. A store buffer drains in far less time than this.
         std::thread::sleep(std::time::Duration::from_millis(10));
-    }
-}
-
-/// Runs `spawn` with all signals blocked, so that a thread that it starts takes none of the user's.
-pub fn with_signals_blocked<T>(spawn: impl FnOnce() -> T) -> T {
-    // SAFETY: zeros are a valid signal set, and the calls touch only these two and the mask.
-    unsafe {
-        let (mut all, mut before) = std::mem::zeroed();
-        libc::sigfillset(&mut all);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-        let spawned = spawn();
-        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
-        spawned
     }
 }
