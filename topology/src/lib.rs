@@ -14,6 +14,7 @@ mod locality;
 mod machine;
 mod nics;
 mod ports;
+mod rdma;
 mod selection;
 
 pub use binding::{BindError, Binding, Policy};
@@ -24,4 +25,5 @@ pub use locality::{Level, Locality};
 pub use machine::{Cpu, Machine, range_list};
 pub use nics::{Distance, Nic};
 pub use ports::{Pair, Pairing, Port};
-pub use selection::{Card, NETWORKS, SelectionError};
+pub use rdma::{Fabric, RdmaPort};
+pub use selection::{Card, NETWORKS, SelectionError, fabrics_for};

@@ -1,7 +1,20 @@
 //! What a rank publishes about its networks, and which of them joins two ranks.
 
+use crate::RdmaPort;
+
 /// Every network transport, the best first. Ranks of one node use shared memory before any.
 pub const NETWORKS: [&str; 4] = ["verbs", "ucx", "ofi", "tcp"];
+
+/// The transports that drive a node's ports, in the order in which to try them.
+pub fn fabrics_for(ports: &[RdmaPort]) -> Vec<&'static str> {
+    let mut order = Vec::new();
+    for name in ports.iter().flat_map(|port| port.fabric.transports()) {
+        if !order.contains(name) {
+            order.push(*name);
+        }
+    }
+    order
+}
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -9,6 +22,8 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Card {
     pub host: String,
+    /// The rank has only TCP, because no transport would open on its RDMA hardware.
+    pub fell_back: bool,
     /// The name of each open network, with the rank's address in that network's own form.
     pub networks: Vec<(String, Vec<u8>)>,
 }
@@ -28,7 +43,8 @@ impl Card {
     pub fn encode(&self) -> Vec<u8> {
         let networks = self.networks.iter();
         let networks = networks.flat_map(|(name, address)| [name.as_bytes(), address]);
-        let fields = [VERSION.as_bytes(), self.host.as_bytes()]
+        let fell_back = [u8::from(self.fell_back)];
+        let fields = [VERSION.as_bytes(), self.host.as_bytes(), &fell_back]
             .into_iter()
             .chain(networks);
         let with_length = |field: &[u8]| [&(field.len() as u16).to_le_bytes(), field].concat();
@@ -48,10 +64,15 @@ impl Card {
             return Err(SelectionError::OtherVersion(version));
         }
         let (host, mut networks) = (text(field(&mut bytes)?), Vec::new());
+        let fell_back = field(&mut bytes)? == [1];
         while !bytes.is_empty() {
             networks.push((text(field(&mut bytes)?), field(&mut bytes)?.to_vec()));
         }
-        Ok(Self { host, networks })
+        Ok(Self {
+            host,
+            fell_back,
+            networks,
+        })
     }
 
     pub fn address(&self, network: &str) -> Option<&[u8]> {

@@ -188,6 +188,7 @@ fn card(host: &str, networks: &[&str]) -> Card {
     let networks = networks.iter().map(|&name| (name.into(), vec![1, 2, 3]));
     Card {
         host: host.into(),
+        fell_back: true,
         networks: networks.collect(),
     }
 }

@@ -57,7 +57,18 @@ Version: ",
 pub fn run(prefix: &Path) -> Result<()> {
     packages::ensure(packages::BUILD)?;
     let crates = CRATES.iter().flat_map(|name| ["--package", name]);
-    workspace::run(workspace::cargo().args(["build", "--release"]).args(crates))?;
+    let mut build = workspace::cargo();
+    build.args(["build", "--release"]).args(crates);
+    for (fabric, needs) in packages::FABRICS {
+        match packages::missing(needs).join(" ").as_str() {
+            "" => {
+                eprintln!("Building with the transport {fabric}");
+                build.args(["--features", &format!("weft-core/{fabric}")]);
+            }
+            names => eprintln!("Leaving out the transport {fabric}, which needs {names}"),
+        }
+    }
+    workspace::run(&mut build)?;
 
     let release = workspace::target()?.join("release");
     for (built, place, aliases) in BUILT {

@@ -24,6 +24,9 @@ pub const BUILD: &[Package] = &[
     ("libudev-dev", Sign::Library("libudev")),
 ];
 
+/// The transports that are features of the core, and what building each needs.
+pub const FABRICS: &[(&str, &[Package])] = &[];
+
 impl Sign {
     pub fn is_present(&self) -> bool {
         match self {
@@ -37,10 +40,14 @@ impl Sign {
     }
 }
 
+pub fn missing(packages: &[Package]) -> Vec<&'static str> {
+    let missing = packages.iter().filter(|(_, sign)| !sign.is_present());
+    missing.map(|(name, _)| *name).collect()
+}
+
 /// Installs the packages that are missing, or fails with the one command that would.
 pub fn ensure(packages: &[Package]) -> Result<()> {
-    let missing = packages.iter().filter(|(_, sign)| !sign.is_present());
-    let missing: Vec<&str> = missing.map(|(name, _)| *name).collect();
+    let missing = missing(packages);
     if missing.is_empty() {
         return Ok(());
     }

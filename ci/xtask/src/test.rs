@@ -47,6 +47,9 @@ const TIERS: &[(&str, &[Package])] = &[
 
 pub fn run(options: &Options) -> Result<()> {
     packages::ensure(packages::BUILD)?;
+    for (_, needs) in packages::FABRICS {
+        packages::ensure(needs)?;
+    }
     let mut skipped = Skipped(Vec::new());
 
     workspace::run(cargo().args(["fmt", "--all", "--check"]))?;

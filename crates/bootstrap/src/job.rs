@@ -9,8 +9,8 @@ use crate::desk::{self, Answer, Client, Request};
 use crate::foreign::{self, Manager};
 use crate::{Description, Doing, Error, Roster, Seat, Secret, c_streams, random, variables};
 
-/// The most bytes that a rank can publish. In hexadecimal they fit in one PMI message.
-pub const MAX_ADDRESS: usize = 384;
+/// The most bytes that a rank can publish. UCX takes some 150 for each device.
+pub const MAX_ADDRESS: usize = 4000;
 
 /// This process's place in a parallel job.
 pub struct Job {

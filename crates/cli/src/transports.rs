@@ -1,11 +1,12 @@
 //! The part of `weft info` that shows what would carry a job's messages from this host, and why.
 
 use std::io::Write;
+use std::rc::Rc;
 
 use anyhow::Result;
 use weft_core::Settings;
-use weft_core::settings::Transports;
-use weft_topology::{Candidate, Chooser, Interface, Level, Locality, NETWORKS, Nic};
+use weft_core::networks::{Site, Survey, Verdict};
+use weft_topology::{Candidate, Chooser, Interface, Level, Locality, Nic, RdmaPort};
 
 pub fn show(out: &mut impl Write, settings: &Settings, nics: &[Nic]) -> Result<()> {
     let chooser = Chooser {
@@ -16,7 +17,7 @@ pub fn show(out: &mut impl Write, settings: &Settings, nics: &[Nic]) -> Result<(
         spans_nodes: true,
     };
     let candidates = chooser.judge(Interface::all()?);
-    transports(out, settings, &candidates)?;
+    transports(out, settings, nics)?;
     devices(out, nics)?;
     writeln!(
         out,
@@ -43,24 +44,45 @@ pub fn show(out: &mut impl Write, settings: &Settings, nics: &[Nic]) -> Result<(
     Ok(())
 }
 
-fn transports(out: &mut impl Write, settings: &Settings, addresses: &[Candidate]) -> Result<()> {
+/// Opens the networks as a rank of a job on two nodes would, and closes them again.
+fn transports(out: &mut impl Write, settings: &Settings, nics: &[Nic]) -> Result<()> {
+    let rdma_ports = RdmaPort::active();
+    let survey = Survey::of(&Site {
+        settings,
+        rdma_ports: &rdma_ports,
+        nics: &|| nics.to_vec(),
+        locality: Locality::default(),
+        local_rank: 0,
+        job_size: 2,
+        spans_nodes: true,
+        is_neighbour: Rc::new(|_| false),
+    });
     writeln!(
         out,
         "\nTransports: two ranks use the first that reaches from one to the other"
     )?;
-    let has_address = addresses.iter().any(|it| it.passed_over.is_none());
-    for name in ["shm"].into_iter().chain(NETWORKS) {
-        let verdict = match name {
-            _ if !Transports::BUILT.contains(&name) => "passed over: not in this build",
-            _ if !settings.transports.allows(name) => "passed over: WEFT_TRANSPORTS leaves it out",
-            "tcp" if !has_address => "cannot open: it has no address to use",
-            "shm" => "chosen for ranks on this node",
-            _ if settings.transports.allows("shm") => "chosen for ranks on other nodes",
-            _ => "chosen for all ranks",
+    let (shm, mut users) = match settings.transports.allows("shm") {
+        true => ("chosen for ranks on this node", "ranks on other nodes"),
+        false => ("passed over: WEFT_TRANSPORTS leaves it out", "all ranks"),
+    };
+    writeln!(out, "  shm    {shm}")?;
+    for (name, verdict) in survey.0 {
+        let verdict = match verdict {
+            Verdict::PassedOver(reason) => format!("passed over: {reason}"),
+            Verdict::Failed(cause) => format!("cannot open: {cause}"),
+            Verdict::Open(opened) => {
+                let users = std::mem::replace(&mut users, "ranks that lack the above");
+                format!("chosen for {users}: {}", opened.description)
+            }
         };
         writeln!(out, "  {name:<7}{verdict}")?;
     }
-    Ok(())
+    if !rdma_ports.is_empty() {
+        writeln!(out, "\nActive RDMA ports")?;
+    }
+    Ok(rdma_ports
+        .iter()
+        .try_for_each(|port| writeln!(out, "  {port}"))?)
 }
 
 fn devices(out: &mut impl Write, nics: &[Nic]) -> Result<()> {

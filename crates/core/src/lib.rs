@@ -8,7 +8,7 @@ mod comm;
 mod engine;
 mod error;
 mod memory;
-mod networks;
+pub mod networks;
 mod p2p;
 mod progress;
 mod request;

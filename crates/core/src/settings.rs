@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use weft_datatype::SimdLevel;
-use weft_topology::InterfaceFilter;
+use weft_topology::{InterfaceFilter, NETWORKS};
 
 use crate::{Result, error};
 
@@ -44,7 +44,8 @@ macro_rules! settings {
 }
 
 settings! {
-    /// The transports that may carry messages between ranks, separated by commas.
+    /// The transports that carry messages between ranks, from shm, verbs, ucx, ofi and tcp,
+    /// separated by commas. With all, Weft chooses by the hardware.
     transports: Transports = "WEFT_TRANSPORTS", "all";
     /// The interfaces that TCP may use, by name or subnet, as in eth0,ib*,10.1.0.0/16. One that
     /// starts with ^ is left out.
@@ -173,37 +174,36 @@ impl Value for Bytes {
     }
 }
 
-/// A choice among the transports of this build.
+/// The transports that the user named. With none, all are allowed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Transports(Vec<&'static str>);
 
 impl Transports {
-    pub const BUILT: &[&str] = &["shm", "tcp"];
-    /// Names that a site's job script may list whatever the build has.
-    const KNOWN: &[&str] = &["shm", "tcp", "verbs", "ucx", "ofi"];
+    pub fn is_automatic(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn names(&self, name: &str) -> bool {
+        self.0.contains(&name)
+    }
 
     pub fn allows(&self, name: &str) -> bool {
-        self.0.contains(&name)
+        self.is_automatic() || self.names(name)
     }
 }
 
 impl Value for Transports {
     fn parse(text: &str) -> Result<Self, String> {
-        let text = text.to_ascii_lowercase();
+        if text.eq_ignore_ascii_case("all") {
+            return Ok(Self(Vec::new()));
+        }
+        let known = [&["shm"], &NETWORKS[..]].concat();
+        let find = |name| known.iter().find(|it| it.eq_ignore_ascii_case(name));
         let names = text.split([',', ' ']).filter(|name| !name.is_empty());
-        if !names
-            .clone()
-            .all(|name| name == "all" || Self::KNOWN.contains(&name))
-        {
-            return Err(format!("a list from {}", Self::KNOWN.join(", ")));
-        }
-        let mut chosen = Self::BUILT.to_vec();
-        chosen.retain(|built| names.clone().any(|name| name == "all" || name == *built));
-        if chosen.is_empty() {
-            let built = Self::BUILT.join(", ");
-            return Err(format!("a list with one that this build has: {built}"));
-        }
-        Ok(Self(chosen))
+        let names: Option<Vec<_>> = names.map(|name| find(name).copied()).collect();
+        let expected = || format!("all, or a list from {}", known.join(", "));
+        let names = names.filter(|names| !names.is_empty());
+        names.map(Self).ok_or_else(expected)
     }
 }
 

@@ -6,6 +6,7 @@
 
 mod memory;
 mod messages;
+mod opening;
 mod signals;
 
 #[cfg(feature = "testing")]
@@ -20,4 +21,5 @@ pub use memory::{
 pub use messages::{
     Bulk, Capabilities, Event, Header, Link, Message, Process, Token, Transport, TryAgain,
 };
+pub use opening::{Contact, Opened, Peers, Start};
 pub use signals::with_signals_blocked;

@@ -18,6 +18,11 @@ use crate::{Doing, Error, variables};
 pub const SOCKET: &str = "PMI_FD";
 pub const SIZE: &str = "PMI_SIZE";
 
+/// Launchers limit a message to 1,024 characters, so a longer value goes under several keys.
+const PIECE: usize = 768;
+/// Ends each piece of a value but the last.
+const MORE: &str = "+";
+
 pub struct Pmi {
     wire: Wire,
     identity: Identity,
@@ -85,14 +90,26 @@ impl Manager for Pmi {
 
     fn share(&self, value: &str) -> Result<(), Error> {
         let Identity { job_name, rank, .. } = &self.identity;
-        let put = format!("put kvsname={job_name} key=weft-{rank} value={value}");
-        self.wire.ask(&put, "cmd")?;
+        for (number, start) in (0..value.len()).step_by(PIECE).enumerate() {
+            let (piece, rest) = value[start..].split_at(PIECE.min(value.len() - start));
+            let more = if rest.is_empty() { "" } else { MORE };
+            let put =
+                format!("put kvsname={job_name} key=weft-{rank}-{number} value={piece}{more}");
+            self.wire.ask(&put, "cmd")?;
+        }
         self.wire.ask("barrier_in", "cmd").map(drop)
     }
 
     fn fetch(&self, rank: u32) -> Result<String, Error> {
-        self.wire
-            .get(&self.identity.job_name, &format!("weft-{rank}"))
+        let mut value = String::new();
+        loop {
+            let key = format!("weft-{rank}-{}", value.len() / PIECE);
+            let piece = self.wire.get(&self.identity.job_name, &key)?;
+            match piece.strip_suffix(MORE) {
+                Some(whole) if whole.len() == PIECE => value += whole,
+                _ => return Ok(value + &piece),
+            }
+        }
     }
 
     fn abort(&self, status: u8) {
