@@ -73,25 +73,26 @@ impl Job {
     /// Runs the job to its end, whatever its exit code. A job that hangs fails the test.
     #[track_caller]
     pub fn run(self) -> Finished {
+        Finished::of(&mut self.into_command()).did_not_hang()
+    }
+
+    pub(crate) fn into_command(self) -> Command {
         let launcher = match env::var("TEST_MPI_LAUNCHER") {
             Ok(launcher) => words(launcher.split_whitespace()).collect(),
             Err(_) => vec![installed("bin/mpiexec").into_os_string()],
         };
         // SIGQUIT makes mpiexec say which call each rank waits in, before SIGKILL ends it.
-        let finished = Finished::of(
-            Command::new("timeout")
-                .args(["--verbose", "--foreground", "--signal=QUIT"])
-                .args(["--kill-after=2", &self.seconds.to_string()])
-                .args([self.wrapper, launcher, self.launcher_flags].concat())
-                .args(["-n", &self.ranks.to_string()])
-                .args(self.program)
-                .envs(self.variables)
-                .env("LC_ALL", "C")
-                .current_dir(self.folder),
-        );
-        let hung = finished.stderr.contains("timeout: sending signal QUIT");
-        assert!(!hung, "the job hung: {finished}");
-        finished
+        let mut command = Command::new("timeout");
+        command
+            .args(["--verbose", "--foreground", "--signal=QUIT"])
+            .args(["--kill-after=2", &self.seconds.to_string()])
+            .args([self.wrapper, launcher, self.launcher_flags].concat())
+            .args(["-n", &self.ranks.to_string()])
+            .args(self.program)
+            .envs(self.variables)
+            .env("LC_ALL", "C")
+            .current_dir(self.folder);
+        command
     }
 
     /// Runs a program that uses `check.h`, and expects it to pass on Weft, as one job.
@@ -107,7 +108,7 @@ pub struct Finished {
     pub status: ExitStatus,
     pub stdout: String,
     pub stderr: String,
-    command: String,
+    pub(crate) command: String,
 }
 
 impl Finished {
@@ -123,6 +124,13 @@ impl Finished {
             },
             Err(error) => panic!("could not start {command:?}: {error}"),
         }
+    }
+
+    #[track_caller]
+    pub(crate) fn did_not_hang(self) -> Self {
+        let hung = self.stderr.contains("timeout: sending signal QUIT");
+        assert!(!hung, "the job hung: {self}");
+        self
     }
 
     #[track_caller]

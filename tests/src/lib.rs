@@ -12,6 +12,7 @@
 mod job;
 pub mod outside;
 mod program;
+pub mod softroce;
 
 use std::env;
 use std::path::{Path, PathBuf};

@@ -13,5 +13,6 @@ mod launch;
 mod network;
 mod p2p;
 mod prebuilt;
+mod rdma;
 mod rma;
 mod single_machine;

@@ -12,6 +12,7 @@ pub enum Sign {
     Program(&'static str),
     /// Known to pkg-config.
     Library(&'static str),
+    File(&'static str),
 }
 
 /// Debian's name for a package, and its sign.
@@ -31,6 +32,7 @@ impl Sign {
     pub fn is_present(&self) -> bool {
         match self {
             Self::Library(name) => succeeds("pkg-config", &["--exists", name]),
+            Self::File(path) => Path::new(path).exists(),
             Self::Program(name) => {
                 let path = std::env::var_os("PATH").unwrap_or_default();
                 let mut folders = std::env::split_paths(&path).chain(["/usr/sbin".into()]);

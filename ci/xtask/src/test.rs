@@ -43,6 +43,23 @@ const TIERS: &[(&str, &[Package])] = &[
         ],
     ),
     ("prebuilt", &[("netpipe-mpich2", Sign::Program("NPmpich2"))]),
+    (
+        "rdma",
+        &[
+            ("qemu-system-x86", Sign::Program("qemu-system-x86_64")),
+            (
+                "busybox-static",
+                Sign::File("/usr/share/doc/busybox-static"),
+            ),
+            ("cpio", Sign::Program("cpio")),
+            ("kmod", Sign::Program("depmod")),
+            ("iproute2", Sign::Program("rdma")),
+            (
+                "ibverbs-providers",
+                Sign::File("/etc/libibverbs.d/rxe.driver"),
+            ),
+        ],
+    ),
 ];
 
 pub fn run(options: &Options) -> Result<()> {

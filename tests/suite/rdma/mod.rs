@@ -1,0 +1,23 @@
+//! The RDMA transports on Soft-RoCE. One boot of the virtual machine serves them all.
+
+use weft_tests::outside;
+use weft_tests::softroce::Batch;
+
+#[test]
+fn on_soft_roce() {
+    if !outside::can_run("Soft-RoCE", &["qemu-system-x86_64", "--version"]) {
+        return;
+    }
+    let mut batch = Batch::default();
+    the_counters_tell_tcp_from_rdma(&mut batch);
+    batch.run();
+}
+
+fn the_counters_tell_tcp_from_rdma(batch: &mut Batch) {
+    let job = batch.program("network/link.c").job(2).args(["greet"]);
+    let job = job.env("WEFT_TRANSPORTS", "tcp");
+    batch.add("tcp", job, |finished, traffic| {
+        finished.succeeded();
+        assert!(traffic.packets() == 0 && traffic.tcp_segments() > 0);
+    });
+}
