@@ -25,6 +25,7 @@ pub fn code_of(call: &Call, error: &Error) -> c_int {
 #[inline(never)]
 pub fn raise(call: &Call, error: Error) -> c_int {
     let code = code_of(call, &error);
+    crate::hooks::failed(call, &error);
     if call.has_handler() {
         run_handler(call, owner(call).as_deref(), code, &message(call, &error));
     }

@@ -54,6 +54,12 @@ settings! {
     tcp_timeout: Timeout = "WEFT_TCP_TIMEOUT", "30";
     /// Rank 0 prints the version and the transports in use.
     verbose: bool = "WEFT_VERBOSE", "0";
+    /// The folder in which to write an OTF2 trace of the job's calls.
+    trace: String = "WEFT_TRACE", "";
+    /// Rank 0 prints the time and the bytes of each kind of call as the job ends.
+    profile: bool = "WEFT_PROFILE", "0";
+    /// Reports errors in the program's use of MPI, such as deadlocks and mismatched types.
+    check: bool = "WEFT_CHECK", "0";
     /// Long messages on a node go straight from one process to the other, where the system allows.
     single_copy: bool = "WEFT_SINGLE_COPY", "1";
     /// How much memory a rank gives to messages that arrive before their receive. Beyond it,

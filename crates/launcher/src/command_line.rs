@@ -41,6 +41,15 @@ pub struct JobOptions {
     /// After this long, print the call that each rank waits in and end the job with status 124
     #[arg(long, value_name = "SECONDS", value_parser = seconds, env = "MPIEXEC_TIMEOUT")]
     pub timeout: Option<Duration>,
+    /// Write an OTF2 trace of the job's calls to DIR/traces.otf2
+    #[arg(long, value_name = "DIR")]
+    pub trace: Option<PathBuf>,
+    /// Print the time and the bytes of each kind of call as the job ends
+    #[arg(long)]
+    pub profile: bool,
+    /// Report errors in the program's use of MPI, such as deadlocks and mismatched types
+    #[arg(long)]
+    pub check: bool,
     /// Take the hosts from a file of lines such as "NAME:4" or "NAME slots=4"
     #[arg(long, short = 'f', visible_alias = "machinefile", value_name = "FILE")]
     pub hostfile: Option<PathBuf>,

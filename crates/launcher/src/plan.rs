@@ -62,6 +62,7 @@ impl Plan {
             None => allocation.to_vec(),
         };
 
+        let for_all = [&job.export[..], &job.genv, &tool_settings(job)?].concat();
         let mut slots = Slots::new(hosts, map_by, &own_name)?;
         let (mut programs, mut placement) = (Vec::new(), Placement::default());
         for options in &command_line.programs {
@@ -89,7 +90,7 @@ impl Plan {
                 ranks: ranks as u32,
                 directory: options.wdir.clone(),
                 search_path: options.path.clone(),
-                variables: variables(job.export.iter().chain(&job.genv).chain(&options.env))?,
+                variables: variables(for_all.iter().chain(&options.env))?,
             });
         }
         Ok(Self {
@@ -137,6 +138,19 @@ fn local_slots(machine: &Machine, job: &JobOptions, map_by: MapBy) -> Result<u32
         cpus = cpus.min(std::thread::available_parallelism()?.get());
     }
     Ok((cpus / map_by.cores_per_rank.map_or(1, usize::from)).max(1) as u32)
+}
+
+/// The settings that the tools' flags stand for.
+fn tool_settings(job: &JobOptions) -> Result<Vec<OsString>> {
+    let mut settings = Vec::new();
+    if let Some(folder) = &job.trace {
+        // Ranks may have working directories of their own.
+        let folder = std::path::absolute(folder).context("cannot use the folder of --trace")?;
+        settings.push(["WEFT_TRACE".as_ref(), folder.as_os_str()].join("=".as_ref()));
+    }
+    settings.extend(job.profile.then(|| "WEFT_PROFILE=1".into()));
+    settings.extend(job.check.then(|| "WEFT_CHECK=1".into()));
+    Ok(settings)
 }
 
 fn variables<'a>(words: impl Iterator<Item = &'a OsString>) -> Result<Vec<(OsString, OsString)>> {

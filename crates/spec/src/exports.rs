@@ -1,41 +1,43 @@
 //! Generates the exported C functions of one ABI.
 //!
 //! Each only widens its arguments and jumps to the function that [`crate::checks`] made for the
-//! procedure, so that everything else is compiled once for all ABIs and count widths.
+//! procedure, so that everything else is compiled once for all ABIs and count widths. The front
+//! end's `export!` puts the tools' hook before that.
 
 use crate::{Abi, Parameter, Procedure, Symbol, procedures};
 
+/// The most parameters that a procedure has.
+pub const MAX_ARGUMENTS: usize = 13;
+
 /// Rust source for the crate that builds the library of `abi`.
 pub fn exports(abi: Abi) -> String {
-    let mut source =
-        String::from("use std::ffi::c_void;\nuse weft_abi::{Abi, Entry, checked, express};\n");
-    for procedure in procedures() {
+    let mut source = String::from(
+        "use std::ffi::c_void;\n\
+         use weft_abi::{Abi, Entry, checked, export, express, hooks::Function};\n",
+    );
+    for (index, procedure) in procedures().iter().enumerate() {
         for symbol in procedure.symbols(abi) {
-            let rest = signature_and_block(procedure, &symbol, abi);
-            for prefix in ["", "P"] {
-                let name = &symbol.name;
-                source +=
-                    &format!("#[unsafe(no_mangle)]\nunsafe extern \"C\" fn {prefix}{name}{rest}");
-            }
+            source += &functions(index, procedure, &symbol, abi);
         }
     }
     source
 }
 
-fn signature_and_block(procedure: &Procedure, symbol: &Symbol, abi: Abi) -> String {
+/// The `MPI_` and `PMPI_` functions of one symbol.
+fn functions(index: usize, procedure: &Procedure, symbol: &Symbol, abi: Abi) -> String {
     let large = symbol.large;
     let rust_type = |parameter: &Parameter| match parameter.is_value() {
         true => parameter.kind.rust_type(abi, large),
         false => "*mut c_void",
     };
-    let mut parameters = String::new();
+    let mut parameters = Vec::new();
     let mut arguments = String::new();
     for parameter in procedure.fixed_parameters() {
         if parameter.large_only && !large {
             arguments += "0 as _, ";
         } else {
             let name = parameter.rust_name();
-            parameters += &format!("{name}: {}, ", rust_type(parameter));
+            parameters.push(format!("{name}: {}", rust_type(parameter)));
             arguments += &format!("{name} as _, ");
         }
     }
@@ -52,7 +54,19 @@ fn signature_and_block(procedure: &Procedure, symbol: &Symbol, abi: Abi) -> Stri
             "i32"
         }
     };
-    format!(
+    let (name, count, parameters) = (&symbol.name, parameters.len(), parameters.join(", "));
+    assert!(count <= MAX_ARGUMENTS, "{name} has too many parameters");
+    let rest = format!(
         "({parameters}) -> {returns} {{ unsafe {{ {express} checked::{function}({arguments}) as _ }} }}\n"
-    )
+    );
+    let names = [name.clone(), format!("P{name}")];
+    // The tools have no use for clocks and conversions.
+    if procedure.returns.is_some() {
+        let export = |name| format!("#[unsafe(no_mangle)]\nunsafe extern \"C\" fn {name}{rest}");
+        return names.map(export).concat();
+    }
+    let plain = name.to_lowercase();
+    let hook = format!("Function::new({index}, {count}, {entry})");
+    let export = |name| format!("export!({name}({parameters}) = {plain}, {hook});\n");
+    format!("unsafe extern \"C\" fn {plain}{rest}") + &names.map(export).concat()
 }

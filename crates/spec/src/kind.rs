@@ -86,7 +86,7 @@ impl Kind {
     }
 
     /// The Rust type that has the layout of one value.
-    pub(crate) fn rust_type(&self, abi: Abi, large: bool) -> &'static str {
+    pub fn rust_type(&self, abi: Abi, large: bool) -> &'static str {
         match self.form {
             Form::Integer if self.is_wide(large) => "i64",
             Form::Integer => "i32",

@@ -12,7 +12,7 @@ mod procedure;
 
 pub use checks::checks;
 pub use constant::{Constant, constants, rust_constants};
-pub use exports::exports;
+pub use exports::{MAX_ARGUMENTS, exports};
 pub use header::{header, prototypes};
 pub use kind::{Form, Kind};
 pub use procedure::{Direction, Parameter, Procedure, Symbol, procedures};

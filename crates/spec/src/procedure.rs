@@ -162,9 +162,14 @@ impl Procedure {
     }
 
     /// The parameters that Rust sees: it cannot read variable arguments, and need not.
-    pub(crate) fn fixed_parameters(&self) -> impl Iterator<Item = &Parameter> {
+    pub fn fixed_parameters(&self) -> impl Iterator<Item = &Parameter> {
         let all = self.parameters.iter();
         all.filter(|each| each.kind.form != Form::Varargs)
+    }
+
+    /// The place of the parameter that has this name.
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.parameters.iter().position(|each| each.name == name)
     }
 
     /// The name of the generated function that checks the arguments and calls the body.
@@ -224,7 +229,7 @@ impl Parameter {
     }
 
     /// Whether C passes it as an integer or a handle, and not through a pointer.
-    pub(crate) fn is_value(&self) -> bool {
+    pub fn is_value(&self) -> bool {
         self.is_scalar() && self.direction == Direction::In
     }
 

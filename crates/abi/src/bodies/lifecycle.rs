@@ -12,8 +12,8 @@ use weft_core::{Engine, Runtime};
 
 use crate::Entry;
 use crate::call::{GATE, Subject};
-use crate::objects;
 use crate::prelude::*;
+use crate::{hooks, objects};
 
 pub const THREAD_LEVELS: [&Constant; 4] = [
     MPI_THREAD_SINGLE,
@@ -128,6 +128,7 @@ extern "C" fn leave_at_exit() {
     {
         Call::run(&"exit", entry, Subject::NO_HANDLER, true, |call| {
             if let (Some(runtime), None) = (runtime(call), call.running_engine()) {
+                hooks::finish(call);
                 runtime.leave();
             }
             Ok(())
@@ -170,6 +171,9 @@ pub fn finalize(call: &Call) -> Result<()> {
     for comm in [MPI_COMM_SELF, MPI_COMM_WORLD] {
         let comm = Handle::<objects::Comm>::new(call, comm.name, call.value(comm) as usize);
         attribute::delete_all(call, comm.meta()?)?;
+    }
+    if AT_EXIT.get().is_none() {
+        hooks::finish(call);
     }
     runtime.settle_world()?;
     if AT_EXIT.get().is_none() {

@@ -1,0 +1,15 @@
+//! The tools that watch an unchanged program, and what they see of its calls.
+//!
+//! Each tool is an [`Observer`]. A front end gives it every call as a [`Call`], which is read with
+//! the help of the table of procedures, so no code is made for any one procedure.
+
+mod call;
+mod front_end;
+mod observer;
+mod source;
+
+pub use call::{Argument, Call, MAX_ARGUMENTS, Signature};
+pub use front_end::{Constants, FrontEnd, Object, Operator};
+pub use observer::{Observer, Outcome, Proceed, Tools};
+pub use source::{Frame, Site, Source};
+pub use weft_spec::{Abi, Direction, Form, Parameter, Procedure, procedures};
