@@ -62,7 +62,7 @@ impl Datatype {
 
     /// Lists the types that this one is directly made of and how many of each, until `visit`
     /// returns `None`. The size must not be zero.
-    fn for_each_member(&self, visit: &mut dyn FnMut(&Self, usize) -> Option<()>) -> Option<()> {
+    pub fn for_each_member(&self, visit: &mut dyn FnMut(&Self, usize) -> Option<()>) -> Option<()> {
         let Some(derived) = self.derived() else {
             let (value, index) = self.as_basic()?.members()?;
             return [value, index]

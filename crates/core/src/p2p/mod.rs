@@ -12,6 +12,7 @@ mod direct;
 mod envelope;
 mod flow;
 mod matching;
+mod memo;
 mod partner;
 mod post;
 mod probe;
@@ -51,6 +52,7 @@ pub(crate) struct Exchange {
     backlog: Vec<Process>,
     /// Offers that are not answered yet.
     open_offers: usize,
+    memos: memo::Memos,
 }
 
 impl Exchange {
@@ -66,6 +68,7 @@ impl Exchange {
             chooser: chooser::Chooser::default(),
             backlog: Vec::new(),
             open_offers: 0,
+            memos: memo::Memos::default(),
         }
     }
 
@@ -125,6 +128,10 @@ impl Exchange {
         }
         if header.kind == wire::DATA {
             self.take_fragment(from, header, payload);
+            return self.routes.release(carrier);
+        }
+        if header.kind == wire::MEMO {
+            self.memos.accept(from, header, payload);
             return self.routes.release(carrier);
         }
         let word = payload

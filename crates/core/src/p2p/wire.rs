@@ -33,6 +33,8 @@ pub const CREDIT: u8 = 9;
 pub const ACTIVE: u8 = 10;
 /// [`ASK`] for a buffer with gaps, where a bulk transfer cannot be placed.
 pub const ASK_PIECES: u8 = 11;
+/// The next part of a tool's memo, whose whole length is the key.
+pub const MEMO: u8 = 12;
 
 #[inline(always)]
 pub fn header(kind: u8, tag: u32, key: u64) -> Header {
