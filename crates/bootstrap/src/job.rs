@@ -207,6 +207,11 @@ impl Job {
         self.seat().set_waiting(call);
     }
 
+    /// The same for a call that has just looked in vain, and returns. It is shown for two seconds.
+    pub fn set_polling(&self, call: &dyn Fn() -> String) {
+        self.seat().set_polling(call);
+    }
+
     /// Flushes C's streams and ends the whole job.
     pub fn abort(&self, code: i32) -> ! {
         c_streams::flush_before_exit();

@@ -15,11 +15,14 @@ use memmap2::MmapRaw;
 use rustix::fs::{MemfdFlags, ftruncate, memfd_create};
 use rustix::rand::{GetRandomFlags, getrandom};
 use rustix::thread::CpuSet;
+use rustix::time::{ClockId, clock_gettime};
 use weft_topology::{Binding, Level, Locality};
 
 use crate::{Doing, Error};
 
 const WAITING_CAPACITY: usize = 240;
+/// For how many milliseconds after its last poll a rank counts as polling.
+const POLLING_SPAN: u32 = 2000;
 /// Enough for some two hundred devices.
 const NICS_CAPACITY: usize = 6 << 10;
 
@@ -53,6 +56,8 @@ struct Header {
 pub struct Seat {
     first_cpu: Optional,
     locality: [Optional; Level::ALL.len()],
+    /// If `waiting` is a call that polls: when it last did, by [`coarse_milliseconds`].
+    polled_at: Optional,
     taken: AtomicBool,
     finalized: AtomicBool,
     waiting_len: AtomicU8,
@@ -255,15 +260,35 @@ impl Seat {
         self.finalized.store(finalized, Relaxed);
     }
 
-    /// The call that the rank waits in. The text of a rank that is moving on may be torn.
+    /// As in "waits in MPI_Recv" or "polls in MPI_Test". The text of a rank that is moving on may
+    /// be torn.
     pub fn waiting(&self) -> Option<String> {
         // Acquire: pairs with `set_waiting`.
         let len = usize::from(self.waiting_len.load(Acquire));
         let bytes = self.waiting.iter().take(len).map(|byte| byte.load(Relaxed));
-        (len > 0).then(|| String::from_utf8_lossy(&bytes.collect::<Vec<_>>()).into_owned())
+        let call = String::from_utf8_lossy(&bytes.collect::<Vec<_>>()).into_owned();
+        let verb = match self.polled_at.get() {
+            None => "waits",
+            Some(time) if coarse_milliseconds().abs_diff(time) < POLLING_SPAN => "polls",
+            Some(_) => return None,
+        };
+        (len > 0).then(|| format!("{verb} in {call}"))
+    }
+
+    /// Asks for `call` at most once in a tick of the system's clock.
+    pub(crate) fn set_polling(&self, call: &dyn Fn() -> String) {
+        let now = Some(coarse_milliseconds());
+        if self.polled_at.get() != now {
+            self.describe(Some(&call()), now);
+        }
     }
 
     pub(crate) fn set_waiting(&self, call: Option<&str>) {
+        self.describe(call, None);
+    }
+
+    fn describe(&self, call: Option<&str>, polled_at: Option<u32>) {
+        self.polled_at.set(polled_at);
         let call = call.unwrap_or_default();
         for (slot, byte) in self.waiting.iter().zip(call.bytes()) {
             slot.store(byte, Relaxed);
@@ -272,6 +297,12 @@ impl Seat {
         let len = call.len().min(WAITING_CAPACITY);
         self.waiting_len.store(len as u8, Release);
     }
+}
+
+/// A clock that costs a few nanoseconds to read. It starts again every 24 days.
+fn coarse_milliseconds() -> u32 {
+    let now = clock_gettime(ClockId::MonotonicCoarse);
+    (now.tv_sec * 1000 + now.tv_nsec / 1_000_000) as u32 & i32::MAX as u32
 }
 
 /// Bytes that no other process can guess.

@@ -28,6 +28,9 @@ pub(crate) trait Surroundings {
     /// Publishes what the rank is asleep in.
     fn set_waiting(&self, call: Option<&str>);
 
+    /// Publishes the call that has just polled in vain.
+    fn set_polling(&self, _call: &dyn Fn() -> String) {}
+
     /// A network has lost a peer. `is_awaited` says that some operation will report that.
     fn lose_peer(&self, _loss: &crate::Error, _is_first: bool, _is_awaited: bool) {}
 }

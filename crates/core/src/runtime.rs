@@ -41,6 +41,10 @@ impl Surroundings for Rc<Job> {
         Job::set_waiting(self, call);
     }
 
+    fn set_polling(&self, call: &dyn Fn() -> String) {
+        Job::set_polling(self, call);
+    }
+
     fn lose_peer(&self, loss: &Error, is_first: bool, is_awaited: bool) {
         if is_first {
             std::thread::sleep(LAUNCHERS_TURN);

@@ -17,6 +17,20 @@ static void wait_for_ever(void)
     MPI_Recv(&word, 1, MPI_INT, !rank, 7, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
 }
 
+static void poll_for_ever(void)
+{
+    int word, found = 0;
+    MPI_Request request;
+    MPI_Irecv(&word, 1, MPI_INT, !rank, 7, MPI_COMM_WORLD, &request);
+    while (!found) {
+        if (rank == 0)
+            MPI_Test(&request, &found, MPI_STATUS_IGNORE);
+        else
+            MPI_Iprobe(0, 8, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
+        usleep(1000);
+    }
+}
+
 static void wait_for_checkpoint_signal(void)
 {
     sigset_t signals;
@@ -54,6 +68,8 @@ int main(int argc, char **argv)
             printf("last words");
             MPI_Abort(MPI_COMM_WORLD, atoi(argv[2]));
         }
+        if (is("polling"))
+            poll_for_ever();
         wait_for_ever();
     }
 

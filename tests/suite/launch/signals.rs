@@ -77,6 +77,21 @@ fn quit_shows_what_each_rank_waits_in_and_the_job_goes_on() {
 }
 
 #[test]
+fn quit_names_the_call_that_a_rank_polls_with() {
+    Shell::new(
+        r#"
+        mpiexec -n 2 "$ENDINGS" polling >log 2>states &
+        await_lines 2 log
+        until grep -q 'rank 0 .* polls in MPI_Test (source 1, tag 7)' states &&
+            grep -q 'rank 1 .* polls in MPI_Iprobe' states; do kill -QUIT $!; sleep 0.1; done
+        kill $!; wait $!"#,
+    )
+    .with_endings()
+    .run()
+    .exited_with(143);
+}
+
+#[test]
 fn suspending_mpiexec_suspends_the_ranks() {
     run(r#"
         mpiexec -n 1 sh -c 'echo $$; exec sleep 1000' >pid &

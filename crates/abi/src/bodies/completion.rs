@@ -91,8 +91,8 @@ fn test_one(
     status: Statuses,
 ) -> Result<bool> {
     let mut found = state(call, request)?;
-    if let Some((_, Pending)) = found {
-        call.engine().progress();
+    if let Some((id, Pending)) = found {
+        call.engine().progress_for(Some(id));
         found = state(call, request)?;
     }
     match found {

@@ -2,9 +2,9 @@
 
 use weft_transport::Event;
 
-use crate::Engine;
 use crate::p2p::{ACTIVE, EAGER};
 use crate::routes::Carrier;
+use crate::{Engine, RequestId};
 
 /// The most events that one turn takes from a transport, so that a flood cannot hold a call.
 pub(super) const EVENTS_PER_TURN: usize = 64;
@@ -29,12 +29,22 @@ impl Engine {
 
     /// One turn, for the calls that test. If the core is needed elsewhere and nothing happened,
     /// this gives it up, since the caller is probably polling in a loop.
+    #[inline]
     pub fn progress(&self) {
-        let before = self.activity();
+        self.progress_for(None);
+    }
+
+    /// `subject` is named in the report of where a job hangs.
+    pub fn progress_for(&self, subject: Option<RequestId>) {
+        let (before, call) = (self.activity(), self.call.get());
         self.poll(Poller::Test);
         self.hand_over_deferred();
+        if self.activity() != before {
+            return;
+        }
+        self.surroundings
+            .set_polling(&|| self.describe_call(call, subject));
         if let Some(gate) = self.gate
-            && self.activity() == before
             && (gate.is_shared() || self.recheck_crowded())
         {
             gate.outside(std::thread::yield_now);

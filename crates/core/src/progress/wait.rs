@@ -135,8 +135,7 @@ impl<'a> Wait<'a> {
     fn arm(&self, time: Duration) -> Stage {
         self.set_polling(false);
         if self.poller == Poller::Wait {
-            let subject = self.subject.and_then(|id| self.engine.describe(id));
-            let report = format!("{}{}", self.call, subject.unwrap_or_default());
+            let report = self.engine.describe_call(self.call, self.subject);
             self.engine.surroundings.set_waiting(Some(&report));
         }
         let routes = &mut self.engine.exchange.borrow_mut().routes;
@@ -201,6 +200,11 @@ impl Engine {
             wait.get_or_insert_with(|| Wait::new(self, Poller::Wait, subject))
                 .turn();
         }
+    }
+
+    pub(super) fn describe_call(&self, call: &str, subject: Option<RequestId>) -> String {
+        let subject = subject.and_then(|id| self.describe(id));
+        format!("{call}{}", subject.unwrap_or_default())
     }
 
     /// Runs a future to its end on the caller's stack.

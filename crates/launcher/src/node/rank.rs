@@ -167,7 +167,7 @@ impl Rank {
             _ if self.ended => "has exited".into(),
             _ if self.joins == 0 => "has not called MPI_Init".into(),
             _ if seat.finalized() => "has finalized".into(),
-            Some(call) => format!("waits in {call}"),
+            Some(wait) => wait,
             None => "is running".into(),
         }
     }
