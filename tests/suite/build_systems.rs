@@ -68,6 +68,16 @@ fn another_compiler_can_be_chosen() {
 }
 
 #[test]
+fn the_compiler_variables_of_other_mpis_count_after_our_own() {
+    Shell::new(
+        "export OMPI_CC=third OMPI_CXX=other; mpicc --showme:command; mpicxx --showme:command
+        export MPICH_CC=second; WEFT_CC= mpicc --showme:command; WEFT_CC=first mpicc --showme:command",
+    )
+    .run()
+    .printed("third\nother\nsecond\nfirst\n");
+}
+
+#[test]
 fn weft_env_moves_an_mpich_program_to_weft_without_mpiexec() {
     let Some(mpich) = outside::mpich() else {
         return;

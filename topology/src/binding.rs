@@ -78,6 +78,31 @@ impl Machine {
         })
     }
 
+    /// Gives `each` ranks to one object of `level` after another, or more if the objects are too
+    /// few, and binds them inside it.
+    pub fn bind_within(
+        &self,
+        level: Level,
+        each: usize,
+        policy: Policy,
+        ranks: usize,
+    ) -> Result<Vec<Binding>, BindError> {
+        let objects = self.objects(level);
+        if objects.is_empty() {
+            return Err(BindError::MissingLevel(level));
+        }
+        let (each, mut bindings) = (each.max(ranks.div_ceil(objects.len())), Vec::new());
+        for object in &objects[..ranks.div_ceil(each)] {
+            let (cpus, is_real) = (object.to_vec(), self.is_real);
+            let inside = Self { cpus, is_real }.bind(policy, each.min(ranks - bindings.len()))?;
+            bindings.extend(inside.into_iter().map(|binding| match binding.cpus {
+                Some(_) => binding,
+                None => Binding::to(object),
+            }));
+        }
+        Ok(bindings)
+    }
+
     /// The locality of a set of CPUs, given by their numbers.
     pub fn locate(&self, numbers: &[u32]) -> Locality {
         let cpus = self.cpus.iter().filter(|cpu| numbers.contains(&cpu.number));

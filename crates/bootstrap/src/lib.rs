@@ -13,6 +13,7 @@ mod roster;
 pub mod variables;
 
 pub use desk::Secret;
+pub use foreign::is_launched;
 pub use job::{Job, MAX_ADDRESS, exit_status};
 pub use roster::{Description, Roster, Seat, random};
 

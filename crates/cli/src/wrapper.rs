@@ -85,8 +85,11 @@ impl Language {
         let value = |word: &OsString| Some(word.to_str()?.strip_prefix(self.option)?.to_owned());
         let given = arguments.iter().rev().find_map(value);
         arguments.retain(|word| value(word).is_none());
-        let given = given.or_else(|| std::env::var(self.variable).ok());
-        let command = given.filter(|command| !command.trim().is_empty());
+        // Build scripts that were written for MPICH or Open MPI set those MPIs' variables.
+        let names = ["WEFT", "MPICH", "OMPI"].map(|mpi| self.variable.replace("WEFT", mpi));
+        let set = names.iter().filter_map(|name| std::env::var(name).ok());
+        let mut commands = given.into_iter().chain(set);
+        let command = commands.find(|command| !command.trim().is_empty());
         let command = command.as_deref().unwrap_or(self.compiler);
         let words = shlex::split(command).filter(|words| !words.is_empty());
         let words = words.with_context(|| format!("{command:?} is not a command"))?;

@@ -3,6 +3,7 @@
 //! Those launchers write long options with one dash and separate programs with `:`, neither of
 //! which clap does. So the words are first sorted into the job's options and each program's.
 
+use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
@@ -12,7 +13,10 @@ use clap::error::{Error, ErrorKind};
 use clap::{Arg, Args, Command, FromArgMatches, value_parser};
 use weft_topology::Policy;
 
-use crate::hosts::MapBy;
+use crate::config_file;
+use crate::hosts::{MapBy, RankBy};
+use crate::plan::split_assignment;
+use crate::remote::Launcher;
 
 /// The most ranks that one job can have.
 pub const MAX_RANKS: u32 = 1 << 24;
@@ -21,11 +25,20 @@ pub const MAX_RANKS: u32 = 1 << 24;
 #[command(next_help_heading = "Options for the whole job")]
 pub struct JobOptions {
     /// Set a variable for every rank. Ranks inherit all of mpiexec's variables anyway
-    #[arg(short = 'x', value_name = "NAME[=VALUE]")]
-    pub export: Vec<OsString>,
-    /// Set a variable for every rank
     #[arg(long, num_args = 1..=2, value_names = ["NAME", "VALUE"])]
     pub genv: Vec<OsString>,
+    /// Pass these variables to every rank, even those that describe a login
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
+    pub genvlist: Vec<OsString>,
+    /// Read programs and their options from a file, one program a line
+    #[arg(long, visible_alias = "app", value_name = "FILE")]
+    configfile: Option<PathBuf>,
+    /// The rank that reads standard input, or none
+    #[arg(long, value_name = "RANK", value_parser = reader, default_value = "0")]
+    pub stdin: Reader,
+    /// Print no notices
+    #[arg(long, short)]
+    pub quiet: bool,
     /// share, none, hwthread, core, core:N, l1cache, l2cache, l3cache, numa or socket
     #[arg(long, value_name = "POLICY", default_value_t)]
     pub bind_to: Policy,
@@ -38,9 +51,9 @@ pub struct JobOptions {
     /// Start each line of output with "[RANK] "
     #[arg(long, short = 'l', visible_alias = "prepend-rank")]
     pub tag_output: bool,
-    /// After this long, print the call that each rank waits in and end the job with status 124
-    #[arg(long, value_name = "SECONDS", value_parser = seconds, env = "MPIEXEC_TIMEOUT")]
-    pub timeout: Option<Duration>,
+    /// After this long, print the call that each rank waits in and end the job with status 124. 0 is no limit
+    #[arg(long, value_name = "SECONDS", value_parser = limit, env = "MPIEXEC_TIMEOUT")]
+    timeout: Option<Duration>,
     /// Write an OTF2 trace of the job's calls to DIR/traces.otf2
     #[arg(long, value_name = "DIR")]
     pub trace: Option<PathBuf>,
@@ -56,10 +69,16 @@ pub struct JobOptions {
     /// How many ranks each host takes in turn, in place of its slots
     #[arg(long, short = 'N', visible_aliases = ["npernode", "perhost"], value_name = "COUNT")]
     pub ppn: Option<NonZeroU32>,
-    /// slot (fill each host in turn), node (deal to the hosts in turn) or ppr:N:node; add :PE=N for N cores a rank
+    /// slot (fill each host in turn), node (deal to the hosts in turn) or ppr:N:UNIT (N to each node, socket, numa...); add :PE=N for N cores a rank
     #[arg(long, value_name = "RULE")]
     pub map_by: Option<MapBy>,
-    /// Reach other hosts with `COMMAND HOST PROGRAM...` [default: srun in a Slurm allocation, else ssh]
+    /// Renumber the placed ranks: slot (host by host) or node (one from each host in turn)
+    #[arg(long, value_name = "RULE")]
+    pub rank_by: Option<RankBy>,
+    /// How to reach other hosts [default: slurm in an allocation, else ssh]
+    #[arg(long, visible_alias = "bootstrap", value_name = "KIND")]
+    pub launcher: Option<Launcher>,
+    /// Reach other hosts with `COMMAND HOST PROGRAM...`
     #[arg(long, visible_alias = "launcher-exec", value_name = "COMMAND")]
     pub launch_agent: Option<String>,
     /// End the job when another host has been out of contact for this long
@@ -80,6 +99,12 @@ pub struct ProgramOptions {
     #[arg(short = 'n', long = "np", short_alias = 'c', value_name = "COUNT")]
     #[arg(value_parser = value_parser!(u32).range(1..=i64::from(MAX_RANKS)))]
     pub ranks: Option<u32>,
+    /// Set a variable, or pass it on as it is here
+    #[arg(short = 'x', value_name = "NAME[=VALUE]")]
+    pub export: Vec<OsString>,
+    /// Pass these variables on as they are here
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
+    pub envlist: Vec<OsString>,
     /// Set a variable
     #[arg(long, num_args = 1..=2, value_names = ["NAME", "VALUE"])]
     pub env: Vec<OsString>,
@@ -107,6 +132,28 @@ pub struct CommandLine {
     pub programs: Vec<ProgramOptions>,
 }
 
+/// The rank that gets mpiexec's standard input.
+#[derive(Clone, Copy, Debug)]
+pub struct Reader(pub Option<u32>);
+
+fn reader(text: &str) -> Result<Reader, &'static str> {
+    let rank = (text != "none").then(|| text.parse()).transpose();
+    rank.map(Reader).or(Err("expected one rank, or none"))
+}
+
+impl JobOptions {
+    pub fn timeout(&self) -> Option<Duration> {
+        self.timeout.filter(|limit| !limit.is_zero())
+    }
+}
+
+fn limit(text: &str) -> Result<Duration, &'static str> {
+    match text.parse() {
+        Ok(0.0) => Ok(Duration::ZERO),
+        _ => seconds(text).or(Err("expected a positive number of seconds, or 0 for none")),
+    }
+}
+
 fn seconds(text: &str) -> Result<Duration, &'static str> {
     let seconds = text.parse().ok().filter(|s| (1e-3..1e9).contains(s));
     seconds
@@ -120,33 +167,51 @@ fn empty_command() -> Command {
         .override_usage(
             "mpiexec [OPTIONS] PROGRAM [ARGUMENTS] [: [OPTIONS] PROGRAM [ARGUMENTS]]...",
         )
-        .about("Runs an MPI job. Long options take one dash or two.")
         .no_binary_name(true)
         .args_override_self(true)
+}
+
+/// All of mpiexec's options, for its help, its manual page and shell completions.
+pub fn command() -> Command {
+    JobOptions::augment_args(ProgramOptions::augment_args(empty_command()))
+        .mut_arg("words", |words| words.required(false))
+        .about("Runs an MPI job. Long options take one dash or two.")
 }
 
 impl CommandLine {
     pub fn parse(words: &[OsString]) -> Result<Self, Error> {
         let mut program_command = ProgramOptions::augment_args(empty_command());
-        let mut whole_command = JobOptions::augment_args(program_command.clone())
-            .mut_arg("words", |words| words.required(false));
+        let mut whole_command = command();
         whole_command.build();
 
         let (mut job_words, mut program_words) = (Vec::new(), Vec::new());
-        for mut rest in words.split(|word| word == ":") {
-            let mut own_words = Vec::new();
+        let mut segments = VecDeque::from(split_programs(words));
+        let mut has_read_file = false;
+        while let Some(segment) = segments.pop_front() {
+            let (mut rest, mut own_words, mut file) = (segment.as_slice(), Vec::new(), None);
             while let Some((id, option)) = take_option(&whole_command, &mut rest)? {
-                match program_command
-                    .get_arguments()
-                    .any(|arg| *arg.get_id() == id)
-                {
-                    true => own_words.extend(option),
-                    false => job_words.extend(option),
+                if id == "configfile" {
+                    file = split_assignment(&option[0]).1.map(PathBuf::from);
+                } else if program_command.get_arguments().any(|it| *it.get_id() == id) {
+                    own_words.extend(option);
+                } else {
+                    job_words.extend(option);
                 }
             }
-            own_words.push("--".into());
-            own_words.extend_from_slice(rest);
-            program_words.push(own_words);
+            let Some(file) = file else {
+                program_words.push([&own_words[..], &["--".into()], rest].concat());
+                continue;
+            };
+            let mut refuse = |cause| whole_command.error(ErrorKind::InvalidValue, cause);
+            if std::mem::replace(&mut has_read_file, true) || !rest.is_empty() {
+                let cause = "-configfile is given once, and in place of a program";
+                return Err(refuse(cause.into()));
+            }
+            let lines = config_file::read(&file).map_err(|cause| refuse(format!("{cause:#}")))?;
+            // The options around the file's name hold for all of its programs.
+            for program in lines.iter().flat_map(|line| split_programs(line)).rev() {
+                segments.push_front([own_words.clone(), program].concat());
+            }
         }
 
         let job = JobOptions::from_arg_matches(&whole_command.try_get_matches_from(job_words)?)?;
@@ -156,6 +221,10 @@ impl CommandLine {
         let programs = programs.collect::<Result<_, _>>()?;
         Ok(Self { job, programs })
     }
+}
+
+fn split_programs(words: &[OsString]) -> Vec<Vec<OsString>> {
+    words.split(|word| word == ":").map(Vec::from).collect()
 }
 
 /// Takes the next option and its values off `rest`, and spells them as clap wants them.
@@ -173,7 +242,7 @@ fn take_option(
     if word == "--" {
         return Ok(None);
     }
-    let (name, attached) = crate::plan::split_assignment(word);
+    let (name, attached) = split_assignment(word);
     let name = name.to_string_lossy();
     let name = name.trim_start_matches('-');
     let Some(arg) = command.get_arguments().find(|arg| has_name(arg, name)) else {

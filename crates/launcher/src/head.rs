@@ -123,7 +123,7 @@ pub fn run(plan: Plan, machine: Machine, route: Option<Route>, job: &JobOptions)
         states: BTreeMap::new(),
         states_due: BTreeSet::new(),
     };
-    if let Some(timeout) = job.timeout {
+    if let Some(timeout) = job.timeout() {
         head.schedule(Step::TimeOut, timeout);
     }
     head.supervise(&inputs);

@@ -7,6 +7,7 @@
 
 mod addresses;
 mod command_line;
+mod config_file;
 mod guard;
 mod head;
 mod hosts;
@@ -18,11 +19,13 @@ mod protocol;
 mod remote;
 mod signals;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use weft_topology::Machine;
 
+pub use command_line::command;
 pub use prefix::{Prefix, prepend};
 
 use command_line::CommandLine;
@@ -32,14 +35,26 @@ use remote::{Route, agent};
 /// Runs mpiexec on this process's arguments. The process must have only one thread.
 pub fn mpiexec() -> ExitCode {
     let words: Vec<_> = std::env::args_os().skip(1).collect();
-    let outcome = match words.as_slice() {
+    ExitCode::from(conclude(match words.as_slice() {
         [flag, version] if flag == agent::FLAG => agent::run(version),
         _ => launch(&CommandLine::parse(&words).unwrap_or_else(|error| error.exit())),
-    };
-    ExitCode::from(outcome.unwrap_or_else(|error| {
+    }))
+}
+
+/// Runs one program, whose words are taken as they are, and returns mpiexec's exit status. The
+/// process must have only one thread.
+pub fn run_program(options: &[OsString], program: &[OsString]) -> u8 {
+    let words = [options, &["program".into()]].concat();
+    let mut command_line = CommandLine::parse(&words).unwrap_or_else(|error| error.exit());
+    command_line.programs[0].words = program.into();
+    conclude(launch(&command_line))
+}
+
+fn conclude(outcome: Result<u8>) -> u8 {
+    outcome.unwrap_or_else(|error| {
         output::say(format_args!("{error:#}"));
         1
-    }))
+    })
 }
 
 fn launch(command_line: &CommandLine) -> Result<u8> {
@@ -55,6 +70,7 @@ fn launch(command_line: &CommandLine) -> Result<u8> {
 ///
 /// # Safety
 /// The process must have only one thread.
+#[cfg(feature = "hwloc")]
 pub unsafe fn discover_machine() -> Result<Machine> {
     const PLUGINS: &str = "HWLOC_PLUGINS_PATH";
     if std::env::var_os(PLUGINS).is_some() {
@@ -66,4 +82,17 @@ pub unsafe fn discover_machine() -> Result<Machine> {
     // SAFETY: as above. The ranks may use hwloc themselves, so they must not inherit this.
     unsafe { std::env::remove_var(PLUGINS) };
     Ok(machine?)
+}
+
+/// The allowed CPUs, with nothing known of how they lie.
+#[cfg(not(feature = "hwloc"))]
+unsafe fn discover_machine() -> Result<Machine> {
+    let allowed = rustix::thread::sched_getaffinity(None)?;
+    let numbers = (0..rustix::thread::CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu));
+    let cpu = |number| weft_topology::Cpu {
+        number: number as u32,
+        locality: Default::default(),
+    };
+    let (cpus, is_real) = (numbers.map(cpu).collect(), true);
+    Ok(Machine { cpus, is_real })
 }

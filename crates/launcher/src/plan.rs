@@ -1,12 +1,13 @@
 //! What to run, and where.
 
 use std::ffi::{OsStr, OsString};
+use std::num::NonZeroU32;
 use std::os::unix::ffi::OsStrExt;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Error, Result, ensure};
 use serde::{Deserialize, Serialize};
 use weft_bootstrap::Secret;
-use weft_topology::{Machine, Policy};
+use weft_topology::{BindError, Binding, Level, Machine, Policy};
 
 use crate::command_line::{CommandLine, JobOptions, MAX_RANKS};
 use crate::hosts::{self, Host, MapBy, Placement, Slots};
@@ -35,6 +36,10 @@ pub struct Plan {
     pub secret: Secret,
     /// A [`Policy`], as text.
     pub binding: String,
+    /// How many of a host's ranks go to each object of a [`Level`], which is named.
+    pub ranks_per_object: Option<(NonZeroU32, String)>,
+    /// The rank that reads mpiexec's standard input.
+    pub reader: Option<u32>,
     pub report_bindings: bool,
     pub tag_output: bool,
     /// Whether rank 0's unfinished lines may be prompts that someone is waiting to see.
@@ -44,10 +49,16 @@ pub struct Plan {
 impl Plan {
     pub fn new(command_line: &CommandLine, machine: &Machine, allocation: &[Host]) -> Result<Self> {
         let job = &command_line.job;
-        for parameter in &job.mca {
+        for parameter in job.mca.iter().filter(|_| !job.quiet) {
             output::say(format_args!("ignoring Open MPI's parameter {parameter}"));
         }
         let mut map_by = job.map_by.unwrap_or_default();
+        if let Some((each, level)) = map_by.ranks_per_object {
+            // The hosts are taken to be like this one.
+            let objects = NonZeroU32::new(machine.objects(level).len() as u32);
+            let objects = objects.ok_or(BindError::MissingLevel(level))?;
+            map_by.ranks_per_node = Some(each.saturating_mul(objects));
+        }
         map_by.ranks_per_node = job.ppn.or(map_by.ranks_per_node);
         // Slurm may know this host by another of its names.
         let own_entry = allocation
@@ -62,7 +73,7 @@ impl Plan {
             None => allocation.to_vec(),
         };
 
-        let for_all = [&job.export[..], &job.genv, &tool_settings(job)?].concat();
+        let for_all = [&job.genvlist[..], &job.genv, &tool_settings(job)?].concat();
         let mut slots = Slots::new(hosts, map_by, &own_name)?;
         let (mut programs, mut placement) = (Vec::new(), Placement::default());
         for options in &command_line.programs {
@@ -85,16 +96,30 @@ impl Plan {
                 "{size} ranks are more than the limit of {MAX_RANKS}"
             );
             placement.extend(&mut slots, ranks as u32)?;
+            if let Some(rule) = job.rank_by {
+                placement.renumber(ranks as u32, rule);
+            }
+            let given = [&for_all, &options.envlist, &options.export, &options.env];
             programs.push(Program {
                 words: options.words.clone(),
                 ranks: ranks as u32,
                 directory: options.wdir.clone(),
                 search_path: options.path.clone(),
-                variables: variables(for_all.iter().chain(&options.env))?,
+                variables: variables(given.into_iter().flatten())?,
             });
+        }
+        let (reader, size) = (job.stdin.0, placement.nodes.len());
+        if let Some(rank) = reader {
+            ensure!(
+                (rank as usize) < size,
+                "--stdin {rank} is not a rank of a job of {size}"
+            );
         }
         Ok(Self {
             programs,
+            reader,
+            ranks_per_object: (map_by.ranks_per_object)
+                .map(|(each, level)| (each, level.name().into())),
             universe_size: slots
                 .count()
                 .clamp(placement.nodes.len() as u64, MAX_RANKS.into())
@@ -110,6 +135,28 @@ impl Plan {
             tag_output: job.tag_output,
             show_prompts: !output::stdout_is_a_file(),
         })
+    }
+
+    /// The node whose rank reads mpiexec's standard input.
+    pub fn reading_node(&self) -> Option<u32> {
+        self.reader.map(|rank| self.nodes[rank as usize])
+    }
+
+    /// The binding of each of a host's ranks.
+    pub fn bindings(&self, machine: &Machine, ranks: usize) -> Result<Vec<Binding>> {
+        let policy = self.binding.parse().map_err(Error::msg)?;
+        let rule = self
+            .ranks_per_object
+            .as_ref()
+            .filter(|_| policy != Policy::None);
+        Ok(
+            match rule.and_then(|(each, name)| Some((each, Level::from_name(name)?))) {
+                Some((each, level)) => {
+                    machine.bind_within(level, each.get() as usize, policy, ranks)?
+                }
+                None => machine.bind(policy, ranks)?,
+            },
+        )
     }
 
     pub fn host_of(&self, rank: u32) -> &str {

@@ -47,6 +47,19 @@ fn bindings_are_reported() {
 }
 
 #[test]
+fn ranks_can_be_counted_by_socket_or_by_hardware_thread() {
+    let bound = |options: &str| {
+        let script = format!("mpiexec {options} --report-bindings true 2>&1 | sed 's/.*CPUs //'");
+        let shell = Shell::new(&script).env("HWLOC_SYNTHETIC", "package:2 core:4 pu:2");
+        shell.run().stdout.replace('\n', " ")
+    };
+    assert_eq!(bound("--map-by ppr:2:socket"), "0-3 4-7 8-11 12-15 ");
+    assert_eq!(bound("--map-by ppr:2:socket -n 3"), "0-3 4-7 8-15 ");
+    assert_eq!(bound("--map-by ppr:1:package:PE=3"), "0-5 8-13 ");
+    assert_eq!(bound("--use-hwthread-cpus").split_whitespace().count(), 16);
+}
+
+#[test]
 fn ranks_know_their_locality() {
     let program = Program::new("launch/hardware.c");
     Shell::new(r#"mpiexec -n 5 --bind-to core "$HARDWARE""#)

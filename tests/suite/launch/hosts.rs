@@ -39,6 +39,22 @@ fn host_files_and_each_programs_hosts_place_the_ranks() {
 }
 
 #[test]
+fn ranks_are_renumbered_after_they_are_placed() {
+    run(r#"across -H a:3,b:2 --rank-by node "$ROLL_CALL""#).called_the_roll(&[0, 1, 0, 1, 0]);
+    run(r#"across -H a:3,b:2 --map-by node --rank-by core "$ROLL_CALL""#)
+        .called_the_roll(&[0, 0, 0, 1, 1]);
+}
+
+#[test]
+fn listed_variables_travel_though_they_describe_a_login() {
+    run(r#"
+        show='echo $WEFT_RANK $DISPLAY $XDG_A $XDG_B'
+        export DISPLAY=:7 XDG_A=a XDG_B=b
+        across -H a -genvlist DISPLAY,XDG_A sh -c "$show" : -envlist XDG_B sh -c "$show""#)
+    .printed_lines(&["0 :7 a", "1 :7 a b"]);
+}
+
+#[test]
 fn a_wrong_host_file_is_refused_with_its_line() {
     run("printf 'a\\nb slots=x\\n' >hosts; across -hostfile hosts true")
         .exited_with(1)

@@ -30,7 +30,50 @@ fn variables_reach_the_programs_that_they_are_meant_for() {
         E=inherited mpiexec -x A=a=1 -x E -genv B -2 -env C c -env A own -n 1 sh -c "$show" \
             : --env D=d --oversubscribe --allow-run-as-root --np=1 sh -c "$show""#)
     .succeeded()
-    .printed_lines(&["0/2 own -2 c inherited", "1/2 a=1 -2 d inherited"]);
+    .printed_lines(&["0/2 own -2 c inherited", "1/2 -2 d inherited"]);
+}
+
+#[test]
+fn a_configuration_file_gives_a_program_on_each_line() {
+    run(r#"
+        printf '%s\r\n' '# two programs' '-n 2 -env B b \' "  sh -c 'echo \$WEFT_SIZE \$A \$B'" \
+            '' 'printenv A # alone' >job
+        mpiexec -x A=a -configfile job
+        echo '-configfile loop' >loop; mpiexec --app loop"#)
+    .exited_with(2)
+    .reported("is given once")
+    .printed_lines(&["3 a b", "3 a b", "a"]);
+}
+
+#[test]
+fn the_chosen_rank_reads_the_input() {
+    run(r#"
+        show='echo $WEFT_RANK:$(cat)'
+        echo here | mpiexec -n 2 --stdin 1 sh -c "$show"
+        echo unread | mpiexec -n 1 --stdin none sh -c "$show"
+        echo there | mpiexec -launcher fork -hosts a,b,c --stdin 2 sh -c "$show""#)
+    .printed_lines(&["0:", "1:here", "0:", "0:", "1:", "2:there"]);
+}
+
+#[test]
+fn quiet_drops_notices_and_a_timeout_of_zero_is_none() {
+    let finished = run("mpiexec -q --mca btl self --timeout 0 -n 1 sleep 0.2").succeeded();
+    assert_eq!(finished.stderr, "");
+}
+
+#[test]
+fn a_script_that_cannot_start_is_told_why() {
+    for (first_line, cause) in [
+        (r"#!/bin/sh\r", "CRLF"),
+        (r"#!/usr/bin/env bash\r", "CRLF"),
+        ("#! /no/shell -e", "interpreter \"/no/shell\""),
+    ] {
+        run(&format!(
+            r"printf '{first_line}\n' >job; chmod +x job; mpiexec ./job"
+        ))
+        .exited_with(126)
+        .reported(cause);
+    }
 }
 
 #[test]
@@ -62,7 +105,16 @@ fn bad_command_lines_name_their_cause_and_start_nothing() {
         ("--timeot 3 echo", 2, "did you mean --timeout?"),
         ("--timeout nan echo", 2, "positive number of seconds"),
         ("--bind-to cor echo", 2, "invalid value 'cor'"),
-        ("--map-by ppr:2:socket echo", 2, "ppr:N:node"),
+        ("--map-by ppr:2:rack echo", 2, "ppr:N:node"),
+        ("--rank-by rack echo", 2, "expected slot"),
+        ("--stdin all echo", 2, "expected one rank"),
+        ("-n 2 --stdin 2 echo", 1, "not a rank of a job of 2"),
+        ("-launcher pbs echo", 2, "ssh, rsh, slurm, fork"),
+        ("-n 4097 echo", 1, "limit of 4096 ranks on one host"),
+        ("-configfile nothing", 2, "configuration file nothing"),
+        ("-configfile /dev/null", 2, "names no program"),
+        ("-configfile /dev/zero", 2, "is longer than"),
+        ("-configfile /dev/null echo", 2, "in place of a program"),
         ("-x =1 echo", 1, "has no name"),
         (
             "-wdir /nowhere echo",

@@ -28,7 +28,8 @@ use weft_transport::{
 use arena::Arena;
 use bell::Bell;
 use channel::{Channel, Geometry, INLINE, Side};
-use directory::{Card, Directory, MAX_RANKS};
+pub use directory::MAX_RANKS;
+use directory::{Card, Directory};
 use single_copy::Access;
 
 /// How many channels a rank keeps polling when they are empty.

@@ -68,6 +68,12 @@ pub fn connect() -> Result<Option<Box<dyn Manager>>, Error> {
     Ok(None)
 }
 
+/// Whether the environment says that some launcher started this process as a rank.
+pub fn is_launched() -> bool {
+    let signs = [crate::variables::LAUNCHER, pmi::SOCKET, "PMIX_NAMESPACE"];
+    signs.iter().any(|name| env::var_os(name).is_some()) || is_slurm_task()
+}
+
 /// Whether Slurm started this very process.
 fn is_slurm_task() -> bool {
     env::var("SLURM_TASK_PID").is_ok_and(|pid| pid == std::process::id().to_string())

@@ -5,6 +5,7 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use std::str::FromStr;
 
 use anyhow::{Result, ensure};
+use weft_shm::MAX_RANKS as MAX_LOCAL_RANKS;
 use weft_topology::Level;
 
 use super::{Host, is_this_host};
@@ -16,6 +17,8 @@ pub struct MapBy {
     pub by_node: bool,
     /// Replaces each host's number of slots.
     pub ranks_per_node: Option<NonZeroU32>,
+    /// How many ranks each object of a level takes, within a host.
+    pub ranks_per_object: Option<(NonZeroU32, Level)>,
     pub cores_per_rank: Option<NonZeroUsize>,
 }
 
@@ -23,13 +26,18 @@ impl FromStr for MapBy {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        const EXPECTED: &str = "expected slot, node or ppr:N:node, and optionally :PE=N after it";
+        const EXPECTED: &str = "expected slot, node, ppr:N:node, ppr:N:socket or the like, and optionally :PE=N after it";
         let text = text.to_ascii_lowercase();
         let words: Vec<&str> = text.split([':', ',']).collect();
         let mut map_by = Self::default();
         let qualifiers = match words.as_slice() {
             ["ppr", count, "node", rest @ ..] => {
                 map_by.ranks_per_node = Some(count.parse().or(Err(EXPECTED))?);
+                rest
+            }
+            ["ppr", count, unit, rest @ ..] => {
+                let rule = count.parse().ok().zip(Level::from_name(unit));
+                map_by.ranks_per_object = Some(rule.ok_or(EXPECTED)?);
                 rest
             }
             ["node", rest @ ..] => {
@@ -49,6 +57,25 @@ impl FromStr for MapBy {
             map_by.cores_per_rank = Some(cores.ok_or(EXPECTED)?);
         }
         Ok(map_by)
+    }
+}
+
+/// The value of `--rank-by`.
+#[derive(Clone, Copy, Debug)]
+pub enum RankBy {
+    Slot,
+    Node,
+}
+
+impl FromStr for RankBy {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.to_ascii_lowercase().trim_end_matches(":fill") {
+            "node" => Ok(Self::Node),
+            "slot" | "fill" | "core" | "hwthread" => Ok(Self::Slot),
+            _ => Err("expected slot, fill, core, hwthread or node"),
+        }
     }
 }
 
@@ -131,6 +158,20 @@ pub struct Placement {
 }
 
 impl Placement {
+    /// Renumbers the last `ranks` ranks. Each host keeps as many as it has.
+    pub fn renumber(&mut self, ranks: u32, rule: RankBy) {
+        let first = self.nodes.len() - ranks as usize;
+        let (nodes, mut seen) = (&mut self.nodes[first..], vec![0; self.hosts.len()]);
+        let mut turns = Vec::from_iter(nodes.iter().map(|&node| {
+            seen[node as usize] += u32::from(matches!(rule, RankBy::Node));
+            (seen[node as usize], node)
+        }));
+        turns.sort_unstable();
+        for (place, (_, node)) in nodes.iter_mut().zip(turns) {
+            *place = node;
+        }
+    }
+
     /// Places the next `ranks` ranks.
     pub fn extend(&mut self, slots: &mut Slots, ranks: u32) -> Result<()> {
         for _ in 0..ranks {
@@ -149,6 +190,10 @@ impl Placement {
             ensure!(
                 *load <= most,
                 "{name} would get more ranks than its max_slots={most}"
+            );
+            ensure!(
+                *load <= MAX_LOCAL_RANKS,
+                "{name} would get more than the limit of {MAX_LOCAL_RANKS} ranks on one host"
             );
             self.nodes.push(*node);
         }

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use crate::command_line::MAX_RANKS;
 
 pub use file::read_file;
-pub use mapping::{MapBy, Placement, Slots};
+pub use mapping::{MapBy, Placement, RankBy, Slots};
 
 /// One entry of a list of hosts. A host may have several.
 #[derive(Clone, Debug, PartialEq)]

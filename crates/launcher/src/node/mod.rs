@@ -1,5 +1,6 @@
 //! Starts the ranks of one host, answers their requests and reports how they end.
 
+mod interpreter;
 mod rank;
 mod spawn;
 
@@ -10,7 +11,7 @@ use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::thread;
 use std::time::Instant;
 
-use anyhow::{Context, Error, Result, bail};
+use anyhow::{Context, Result, bail};
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 use rustix::io::retry_on_intr;
 use rustix::pipe::{PipeFlags, pipe_with};
@@ -109,7 +110,7 @@ impl<'a> Node<'a> {
         let plan = self.plan;
         let members = plan.ranks_of(index);
         let spawner = Spawner::new(plan, self.desk.name(), &members, machine.is_real)?;
-        let bindings = machine.bind(plan.binding.parse().map_err(Error::msg)?, members.len())?;
+        let bindings = plan.bindings(machine, members.len())?;
         for ((seat, binding), &(rank, _)) in self.roster.seats().iter().zip(&bindings).zip(&members)
         {
             seat.assign(binding);

@@ -18,6 +18,7 @@ use rustix::thread::CpuSet;
 use weft_bootstrap::variables;
 use weft_topology::Binding;
 
+use super::interpreter;
 use crate::output::Collector;
 use crate::plan::{Plan, Program};
 use crate::prefix::Prefix;
@@ -36,6 +37,10 @@ pub enum NotRunnable {
     Missing(OsString),
     #[error("{0:?} is not an executable file")]
     NotExecutable(PathBuf),
+    #[error("the script {0:?} has Windows (CRLF) line ends; convert it with dos2unix")]
+    WindowsLineEnds(PathBuf),
+    #[error("the script {0:?} needs the interpreter {1:?}, which does not exist")]
+    NoInterpreter(PathBuf, PathBuf),
 }
 
 impl NotRunnable {
@@ -43,7 +48,7 @@ impl NotRunnable {
     pub fn exit_status(&self) -> u8 {
         match self {
             Self::Missing(_) => 127,
-            Self::NotExecutable(_) => 126,
+            _ => 126,
         }
     }
 }
@@ -60,6 +65,7 @@ pub struct Spawner<'a> {
     /// By the plan's index, for the programs that run on this node.
     programs: BTreeMap<usize, Located<'a>>,
     can_bind: bool,
+    reader: Option<u32>,
     /// The limit that mpiexec was given, which the ranks get too.
     descriptor_limit: Rlimit,
     /// A pipe that closes when this process dies. See [`hang_on`].
@@ -95,6 +101,7 @@ impl<'a> Spawner<'a> {
         Ok(Self {
             programs,
             can_bind,
+            reader: plan.reader,
             descriptor_limit,
             lifeline: lifeline()?,
         })
@@ -125,7 +132,7 @@ impl<'a> Spawner<'a> {
         let (out, error) = (stdout_channel()?, pipe_with(PipeFlags::CLOEXEC)?);
         collector.add(rank, Stream::Out, out.0);
         collector.add(rank, Stream::Error, error.0);
-        let input = if rank == 0 {
+        let input = if Some(rank) == self.reader {
             Stdio::inherit()
         } else {
             Stdio::null()
@@ -155,6 +162,13 @@ impl<'a> Spawner<'a> {
         };
         // SAFETY: `prepare` only makes system calls. It takes no lock and allocates nothing.
         let child = unsafe { command.pre_exec(prepare) }.spawn();
+        // The file is there, so the kernel has missed the program that loads it.
+        let child = child.map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound if program.file.exists() => {
+                io::Error::other("the loader or interpreter that it names is not on this host")
+            }
+            _ => error,
+        });
         let child =
             child.with_context(|| format!("cannot start {:?} as rank {rank}", program.file))?;
         Ok(Pid::from_child(&child))
@@ -179,6 +193,7 @@ impl<'a> Located<'a> {
             .flatten()
             .flat_map(std::env::split_paths);
         let file = find(&program.words[0], folders, directory.as_deref())?;
+        interpreter::check(&file)?;
         let loader_variables = Prefix::of_this_program()?.loader_variables(value)?;
         variables.extend(
             loader_variables

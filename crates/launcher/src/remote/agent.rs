@@ -62,12 +62,12 @@ pub fn run(version: &OsStr) -> Result<u8> {
 }
 
 fn serve(link: File, plan: Plan, node: u32, machine: Machine, timeout: Duration) -> Result<u8> {
-    // Rank 0 inherits this process's standard input.
+    // The reading rank inherits this process's standard input.
     let (input, input_writer) = io::pipe()?;
     rustix::stdio::dup2_stdin(input)?;
     let (inputs, pending_input) = mpsc::channel();
-    if node == plan.nodes[0] {
-        thread::Builder::new().spawn(move || feed_rank_zero(node, input_writer, pending_input))?;
+    if Some(node) == plan.reading_node() {
+        thread::Builder::new().spawn(move || feed_reader(node, input_writer, pending_input))?;
     }
 
     // Writes to a lost head are dropped. `obey` notices the loss and ends the node.
@@ -111,7 +111,7 @@ fn serve(link: File, plan: Plan, node: u32, machine: Machine, timeout: Duration)
     Ok(0)
 }
 
-fn feed_rank_zero(node: u32, mut pipe: PipeWriter, pending: Receiver<Vec<u8>>) -> Result<()> {
+fn feed_reader(node: u32, mut pipe: PipeWriter, pending: Receiver<Vec<u8>>) -> Result<()> {
     for bytes in pending.iter().take_while(|bytes| !bytes.is_empty()) {
         pipe.write_all(&bytes)?;
         wire::write_up(node, &Up::InputTaken)?;
@@ -140,7 +140,7 @@ fn obey(link: File, timeout: Duration, orders: &Orders, inputs: &Sender<Vec<u8>>
     loop {
         match wire::read_down(&mut link)? {
             Down::Order(order) => orders(order),
-            // Only rank 0's node has a receiver.
+            // Only the reading rank's node has a receiver.
             Down::Input(bytes) => drop(inputs.send(bytes)),
             Down::Heartbeat => {}
             Down::Goodbye => return Ok(()),

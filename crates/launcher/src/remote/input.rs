@@ -1,4 +1,4 @@
-//! Carries mpiexec's standard input to a rank 0 that is on another host.
+//! Carries mpiexec's standard input to a rank on another host.
 
 use std::io::{self, IsTerminal};
 use std::sync::mpsc::{Receiver, Sender};
@@ -10,7 +10,7 @@ use rustix::io::Errno;
 use super::wire::Down;
 use crate::guard;
 
-/// Sends one piece at a time, so that input which rank 0 does not read never holds up an order.
+/// Sends one piece at a time, so that input which the rank does not read never holds up an order.
 pub fn forward(link: &Sender<Down>, taken: &Receiver<()>) {
     let (stdin, mut buffer) = (io::stdin(), vec![0; 1 << 16]);
     loop {

@@ -32,7 +32,7 @@ pub fn start(
     report: impl Fn(usize, Event) + Send + 'static,
 ) -> Result<Orders> {
     let setup = Setup {
-        node: matches!(route, Route::Shell(_)).then_some(nodes.start as u32),
+        node: (!matches!(route, Route::Srun)).then_some(nodes.start as u32),
         directory: std::env::current_dir()
             .context("cannot name the working directory")?
             .into(),
@@ -60,7 +60,10 @@ pub fn start(
 
     let (outbox, messages) = mpsc::channel();
     let (input_taken, taken) = mpsc::channel();
-    if nodes.start == 0 {
+    if plan
+        .reading_node()
+        .is_some_and(|node| nodes.contains(&(node as usize)))
+    {
         let outbox = outbox.clone();
         thread::Builder::new().spawn(move || input::forward(&outbox, &taken))?;
     }

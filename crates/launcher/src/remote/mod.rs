@@ -51,9 +51,21 @@ const HOST_VARIABLES: [&str; 6] = [
     "XDG_",
 ];
 
+/// The value of `--launcher`.
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Launcher {
+    Ssh,
+    Rsh,
+    Slurm,
+    /// Run every host's ranks on this one
+    Fork,
+}
+
 /// The program that reaches other hosts.
 pub enum Route {
     Srun,
+    /// None: this host stands in for them all.
+    Fork,
     /// Run as `WORDS HOST COMMAND`.
     Shell(Vec<String>),
 }
@@ -68,12 +80,15 @@ impl Route {
             return Ok(None);
         }
         let allocated: HashSet<_> = allocation.iter().map(|host| &host.name).collect();
-        let shell = match &job.launch_agent {
-            Some(command) => command,
-            None if hosts.iter().all(|host| allocated.contains(host)) => {
+        let shell = match (&job.launch_agent, job.launcher) {
+            (_, Some(Launcher::Slurm)) => return Ok(Some(Self::Srun)),
+            (_, Some(Launcher::Fork)) => return Ok(Some(Self::Fork)),
+            (Some(command), _) => command,
+            (None, Some(Launcher::Rsh)) => "rsh",
+            (None, None) if hosts.iter().all(|host| allocated.contains(host)) => {
                 return Ok(Some(Self::Srun));
             }
-            None => "ssh -x -T -o BatchMode=yes -o ConnectTimeout=30",
+            (None, _) => "ssh -x -T -o BatchMode=yes -o ConnectTimeout=30",
         };
         let words = shlex::split(shell).filter(|words| !words.is_empty());
         let words = words.with_context(|| format!("{shell:?} is not a command"))?;
@@ -84,7 +99,7 @@ impl Route {
     pub fn links(&self, nodes: usize) -> impl Iterator<Item = Range<usize>> + use<> {
         let width = match self {
             Self::Srun => NODES_PER_STEP,
-            Self::Shell(_) => 1,
+            Self::Fork | Self::Shell(_) => 1,
         };
         (0..nodes)
             .step_by(width)
@@ -95,6 +110,7 @@ impl Route {
     fn environment(&self) -> Vec<(OsString, OsString)> {
         let is_needed = |name: &str| match self {
             Self::Srun => TASK_VARIABLES.contains(&name),
+            Self::Fork => false,
             Self::Shell(_) => !HOST_VARIABLES
                 .iter()
                 .any(|start| format!("{name}=").starts_with(start)),
@@ -134,6 +150,7 @@ impl Route {
                     command.env_remove(name);
                 }
             }
+            Self::Fork => command = Command::new(mpiexec),
             Self::Shell(_) if hosts::is_this_host(&hosts[0]) => command = Command::new(mpiexec),
             Self::Shell(words) => {
                 let path = mpiexec.to_str().context("mpiexec's own path is not text")?;
