@@ -20,7 +20,8 @@ use rustix::process::{Pid, getuid};
 use crate::{Doing, Error, random};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-const MAX_MESSAGE: usize = 4096;
+/// The longest address in hexadecimal, and the words around it.
+const MAX_MESSAGE: usize = 2 * crate::MAX_ADDRESS + 96;
 
 /// Known to all ranks of a job and to nobody else.
 pub type Secret = [u8; 32];
