@@ -20,7 +20,10 @@ static char row_size[64];
 
 void bench_init(int argc, char **argv)
 {
-    MPI_Init(&argc, &argv);
+    int initialized;
+    MPI_Initialized(&initialized);
+    if (!initialized)
+        MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &bench_rank);
     MPI_Comm_size(MPI_COMM_WORLD, &bench_ranks);
     MPI_Comm_dup(MPI_COMM_WORLD, &control);

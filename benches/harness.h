@@ -22,7 +22,8 @@
 /* This process's rank in MPI_COMM_WORLD, and the number of ranks. */
 extern int bench_rank, bench_ranks;
 
-/* Starts MPI and reads the options: -r REGEX selects rows, -t MILLISECONDS is the time for each. */
+/* Starts MPI, unless the program has, and reads the options: -r REGEX selects rows, and
+ * -t MILLISECONDS is the time for each. */
 void bench_init(int argc, char **argv);
 void bench_finalize(void);
 

@@ -8,6 +8,7 @@ c_tests! {
     nonblocking: "p2p/nonblocking.c", 3;
     completion: "p2p/completion.c", 3;
     persistent: "p2p/persistent.c", 2;
+    partitioned: "p2p/partitioned.c", 2;
     probe: "p2p/probe.c", 2;
     cancel: "p2p/cancel.c", 2;
     ordering: "p2p/ordering.c", 3;

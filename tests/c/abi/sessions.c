@@ -41,6 +41,46 @@ static void process_sets_are_listed_with_their_sizes(void)
     MPI_Session_finalize(&session);
 }
 
+static void a_buffer_serves_all_that_derives_from_its_session(void)
+{
+    static char buffer[100000], data[70000];
+    MPI_Session session;
+    MPI_Group all, me;
+    MPI_Comm comm, child;
+    MPI_Request flush;
+    void *address;
+    int size, done;
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, &session);
+    MPI_Group_from_session_pset(session, "mpi://WORLD", &all);
+    MPI_Group_incl(all, 1, &world_rank, &me);
+    MPI_Comm_create_from_group(me, "me", MPI_INFO_NULL, MPI_ERRORS_RETURN, &comm);
+    MPI_Comm_split(comm, 0, 0, &child);
+    MPI_Session_attach_buffer(session, buffer, sizeof buffer);
+    CHECK_ERROR(MPI_Session_attach_buffer(session, buffer, 8), MPI_ERR_BUFFER, "already");
+
+    test_return_errors();
+    CHECK_ERROR(MPI_Bsend(data, 1, MPI_BYTE, 0, 0, MPI_COMM_SELF), MPI_ERR_BUFFER, "no buffer");
+    fill_pattern(data, sizeof data, 1);
+    CHECK_EQ(MPI_Bsend(data, sizeof data, MPI_BYTE, 0, 0, child), MPI_SUCCESS);
+    CHECK_ERROR(MPI_Bsend(data, sizeof data, MPI_BYTE, 0, 0, comm), MPI_ERR_BUFFER, "100000");
+    MPI_Session_iflush_buffer(session, &flush);
+    MPI_Test(&flush, &done, MPI_STATUS_IGNORE);
+    CHECK(!done);
+    memset(data, 0, sizeof data);
+    MPI_Recv(data, sizeof data, MPI_BYTE, 0, 0, child, MPI_STATUS_IGNORE);
+    CHECK_PATTERN(data, sizeof data, 1);
+    MPI_Wait(&flush, MPI_STATUS_IGNORE);
+    MPI_Session_flush_buffer(session);
+    MPI_Session_detach_buffer(session, &address, &size);
+    CHECK(address == buffer && size == sizeof buffer);
+
+    MPI_Comm_free(&child);
+    MPI_Comm_free(&comm);
+    MPI_Group_free(&me);
+    MPI_Group_free(&all);
+    MPI_Session_finalize(&session);
+}
+
 int main(int argc, char **argv)
 {
     int initialized, before_init = count_members("mpi://WORLD");
@@ -54,6 +94,7 @@ int main(int argc, char **argv)
     MPI_Comm_get_parent(&parent);
     CHECK(parent == MPI_COMM_NULL);
     RUN(process_sets_are_listed_with_their_sizes);
+    RUN(a_buffer_serves_all_that_derives_from_its_session);
     int result = test_finish();
 
     CHECK_EQ(count_members("mpi://WORLD"), world_size);

@@ -52,5 +52,8 @@ pub const GROUPS: &[Group] = &[
     Group { name: "io", source: "io", ranks: 2, cpus: None, link: Link::Node, timed: Timed::Rows, target: 3.0 },
     Group { name: "io-contiguous", source: "io_contiguous", ranks: 2, cpus: None, link: Link::Node, timed: Timed::Rows, target: 1.0 },
     Group { name: "io-posix", source: "io_contiguous", ranks: 2, cpus: None, link: Link::Node, timed: Timed::RowsAgainst("io_posix"), target: 0.95 },
+    Group { name: "requests", source: "requests", ranks: 2, cpus: None, link: Link::Node, timed: Timed::Rows, target: 1.0 },
+    Group { name: "requests-plain", source: "requests", ranks: 2, cpus: None, link: Link::Node, timed: Timed::RowsAgainst("requests_plain"), target: 1.0 },
+    Group { name: "threads", source: "threads", ranks: 2, cpus: None, link: Link::Node, timed: Timed::Rows, target: 1.0 },
     Group { name: "launch", source: "launch", ranks: 8, cpus: Some(2), link: Link::Node, timed: Timed::WholeJob, target: 10.0 },
 ];

@@ -2,6 +2,7 @@
 
 use weft_core::{AttachedBuffer, SendBuffer};
 
+use crate::bodies::session::Session;
 use crate::prelude::*;
 
 fn attached(buffer: Address, size: Int) -> Result<AttachedBuffer> {
@@ -59,4 +60,21 @@ pub fn comm_flush(call: &Call, comm: &Rc<Comm>) -> Result<()> {
 
 pub fn comm_iflush(call: &Call, comm: &Rc<Comm>) -> Result<RequestId> {
     comm.send_buffer.start_flush(call.engine())
+}
+
+pub fn session_attach(_: &Call, session: &Session, buffer: Address, size: Int) -> Result<()> {
+    session.send_buffer.attach(attached(buffer, size)?)
+}
+
+pub fn session_detach(call: &Call, session: &Session, address: Address) -> Result<usize> {
+    detach(call, &session.send_buffer, address)
+}
+
+pub fn session_flush(call: &Call, session: &Session) -> Result<()> {
+    session.send_buffer.flush(call.engine());
+    Ok(())
+}
+
+pub fn session_iflush(call: &Call, session: &Session) -> Result<RequestId> {
+    session.send_buffer.start_flush(call.engine())
 }

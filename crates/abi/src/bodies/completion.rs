@@ -57,7 +57,7 @@ fn finish_plainly(
     if finished {
         requests.set_null(index)?;
     }
-    Ok(finished)
+    Ok(finished || call.engine().rest_plainly(id, report))
 }
 
 /// The status of a null or inactive request.

@@ -23,6 +23,7 @@ pub mod name;
 pub mod op;
 pub mod p2p;
 pub mod pack;
+pub mod partitioned;
 pub mod probe;
 pub mod process;
 pub mod request;

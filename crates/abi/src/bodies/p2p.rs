@@ -32,7 +32,7 @@ impl Input<'_, Int> for Peer {
 
 /// A tag to send with.
 #[derive(Clone, Copy)]
-pub struct Tag(i32);
+pub struct Tag(pub i32);
 
 /// A tag to match. `None` is `MPI_ANY_TAG`.
 #[derive(Clone, Copy)]

@@ -24,7 +24,7 @@ fn live(call: &Call, request: Request) -> Result<(RequestId, RequestState)> {
 
 /// Names the request in an error about it, and sends that to its communicator's handler.
 #[cold]
-fn failure(call: &Call, request: Request, error: Error) -> Error {
+pub fn failure(call: &Call, request: Request, error: Error) -> Error {
     match live(call, request) {
         Err(refusal) => refusal,
         Ok((id, _)) => {

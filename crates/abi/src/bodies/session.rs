@@ -1,6 +1,6 @@
 //! Sessions and process sets (MPI 5.0, 11.3).
 
-use weft_core::Process;
+use weft_core::{Process, SendBuffer};
 
 use crate::bodies::errhandler::{self, Errhandler};
 use crate::bodies::lifecycle::{self, THREAD_LEVELS};
@@ -14,6 +14,7 @@ const PROCESS_SETS: [&str; 2] = [WORLD, SELF];
 #[derive(Clone)]
 pub struct Session {
     thread_level: &'static Constant,
+    pub send_buffer: Rc<SendBuffer>,
 }
 
 impl Kind for Session {
@@ -35,14 +36,17 @@ pub fn init(call: &Call, info: Option<&Info>, handler: &Handle<Errhandler>) -> R
             .ok_or_else(|| error!(Arg, "thread_level = {name:?} in info is not a thread level"))?,
     };
     lifecycle::open_session(call)?;
-    let session =
-        Handle::<Session>::new(call, "session", new_handle(call, Session { thread_level })?);
+    let session = Session {
+        thread_level,
+        send_buffer: Rc::default(),
+    };
+    let session = Handle::<Session>::new(call, "session", new_handle(call, session)?);
     session.meta()?.errhandler.replace(handler);
     Ok(RawHandle(session.raw))
 }
 
 pub fn finalize(call: &Call, session: HandlePlace<Session>) -> Result<()> {
-    session.free()?;
+    session.free()?.send_buffer.detach(call.engine());
     lifecycle::close_session(call);
     Ok(())
 }
@@ -78,18 +82,20 @@ pub fn get_nth_pset(
     len.set(found.len() + 1)
 }
 
-pub fn group_of_pset(call: &Call, _: &Session, name: &CStr) -> Result<Group> {
+pub fn group_of_pset(call: &Call, session: &Session, name: &CStr) -> Result<Group> {
     let is = |known: &str| name.to_bytes().eq_ignore_ascii_case(known.as_bytes());
-    if is(WORLD) {
-        Ok(Group::range(Process(0), call.engine().world_size()))
+    let mut group = if is(WORLD) {
+        Group::range(Process(0), call.engine().world_size())
     } else if is(SELF) {
-        Ok(Group::range(call.engine().me(), 1))
+        Group::range(call.engine().me(), 1)
     } else {
-        Err(error!(
+        return Err(error!(
             Arg,
             "pset_name = {name:?} is neither {WORLD} nor {SELF}"
-        ))
-    }
+        ));
+    };
+    group.session_buffer = Some(session.send_buffer.clone());
+    Ok(group)
 }
 
 pub fn get_pset_info(call: &Call, session: &Session, name: &CStr) -> Result<Info> {

@@ -95,6 +95,16 @@ impl Comm {
         context::collective_plane(self.context())
     }
 
+    /// The context in which partitioned requests find each other.
+    pub(crate) fn partitioned_context(&self) -> Context {
+        context::partitioned_plane(self.context())
+    }
+
+    /// A context that no process uses yet.
+    pub(crate) fn fresh_context(&self) -> Context {
+        context::mint(&self.engine, 1).context()
+    }
+
     /// This process's rank in the local group.
     #[inline]
     pub fn rank(&self) -> u32 {

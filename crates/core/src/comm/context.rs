@@ -18,6 +18,8 @@ const SETUP_PLANE: u64 = 2;
 
 /// Contexts with this bit carry the set-up of a communicator that has no parent.
 const PARENTLESS: u64 = 1 << 63;
+/// Those with this bit match a communicator's partitioned requests.
+const PARTITIONED: u64 = 1 << 62;
 
 const FIRST_BATCH: u16 = 4;
 const LARGEST_BATCH: u16 = 4096;
@@ -48,6 +50,10 @@ pub(super) fn collective_plane(context: Context) -> Context {
 /// and so uses just the fourth plane.
 pub(super) fn setup_plane(context: Context) -> Context {
     Context(context.0 | SETUP_PLANE)
+}
+
+pub(super) fn partitioned_plane(context: Context) -> Context {
+    Context(context.0 | PARTITIONED)
 }
 
 /// Where the members of a group meet when all they share is a string (MPI 5.0, 7.4.2).

@@ -1,15 +1,19 @@
 //! Groups and their operations (MPI 5.0, 7.3). Each takes time linear in its input.
 
+use std::rc::Rc;
+
 use rustc_hash::FxHashSet;
 
 use super::members::{Members, Run};
-use crate::{Process, Result, error};
+use crate::{Process, Result, SendBuffer, error};
 
 /// An ordered set of processes. Cloning is cheap and shares the storage.
 #[derive(Clone, Debug)]
 pub struct Group {
     size: u32,
     members: Members,
+    /// The buffer of the session that the group derives from (MPI 5.0, 3.6).
+    pub session_buffer: Option<Rc<SendBuffer>>,
 }
 
 /// How alike two groups or two communicators are, from most to least.
@@ -32,6 +36,7 @@ impl Group {
         Self {
             size,
             members: Members::Run(Run::consecutive(first, size)),
+            session_buffer: None,
         }
     }
 
@@ -94,19 +99,17 @@ impl Group {
 
     pub fn union(&self, other: &Self) -> Self {
         let added = other.iter().filter(|&process| !self.contains(process));
-        self.iter().chain(added).collect()
+        let mut union = self.derive(self.iter().chain(added));
+        union.session_buffer = union.session_buffer.or(other.session_buffer.clone());
+        union
     }
 
     pub fn intersection(&self, other: &Self) -> Self {
-        self.iter()
-            .filter(|&process| other.contains(process))
-            .collect()
+        self.derive(self.iter().filter(|&process| other.contains(process)))
     }
 
     pub fn difference(&self, other: &Self) -> Self {
-        self.iter()
-            .filter(|&process| !other.contains(process))
-            .collect()
+        self.derive(self.iter().filter(|&process| !other.contains(process)))
     }
 
     /// The members with the given ranks, in that order.
@@ -131,7 +134,15 @@ impl Group {
 
     /// The members with the given ranks, which must be valid and distinct.
     pub(crate) fn select(&self, ranks: impl IntoIterator<Item = u32>) -> Self {
-        ranks.into_iter().map(|rank| self.process(rank)).collect()
+        self.derive(ranks.into_iter().map(|rank| self.process(rank)))
+    }
+
+    /// A group of the same session.
+    fn derive(&self, members: impl Iterator<Item = Process>) -> Self {
+        Self {
+            session_buffer: self.session_buffer.clone(),
+            ..members.collect()
+        }
     }
 
     fn without(&self, excluded: &FxHashSet<u32>) -> Self {
@@ -179,6 +190,7 @@ impl FromIterator<Process> for Group {
         Self {
             size: members.len(),
             members,
+            session_buffer: None,
         }
     }
 }

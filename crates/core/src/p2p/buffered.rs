@@ -4,6 +4,7 @@
 //! charged to it, so the buffer never fragments and its pages stay untouched.
 
 use std::cell::Cell;
+use std::fmt;
 use std::rc::Rc;
 
 use weft_datatype::Buffer;
@@ -47,9 +48,15 @@ impl Drop for Charge {
     }
 }
 
-/// Where a buffer is attached: to the process, or to a communicator.
+/// Where a buffer is attached: to the process, a session or a communicator.
 #[derive(Default)]
 pub struct SendBuffer(Cell<Option<Rc<Budget>>>);
+
+impl fmt::Debug for SendBuffer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.budget().map(|budget| budget.attached).fmt(f)
+    }
+}
 
 impl SendBuffer {
     fn budget(&self) -> Option<Rc<Budget>> {
@@ -105,7 +112,7 @@ impl SendBuffer {
 }
 
 impl Engine {
-    /// Uses the communicator's buffer if it has one, and otherwise the process's.
+    /// Uses the communicator's buffer if it has one, or else its session's, or else the process's.
     ///
     /// # Safety
     /// `data` is readable during the call.
@@ -117,6 +124,7 @@ impl Engine {
     ) -> Result<()> {
         let len = data.len();
         let budget = comm.and_then(|comm| comm.send_buffer.budget());
+        let budget = budget.or_else(|| comm?.group().session_buffer.as_ref()?.budget());
         let budget = budget.or_else(|| self.send_buffer.budget());
         let budget = budget
             .ok_or_else(|| error!(Buffer, "no buffer is attached for a message of {len} bytes"))?;

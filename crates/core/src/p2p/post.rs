@@ -2,9 +2,48 @@
 
 use weft_datatype::Buffer;
 
-use super::{Envelope, Mode};
-use crate::request::{Phase, Role};
+use super::{Envelope, Exchange, Mode};
+use crate::request::{Phase, Recipe, Role};
 use crate::{Comm, Context, Engine, Process, RequestId, Result, Transfer};
+
+impl Exchange {
+    /// Starts a persistent request of the usual kind: contiguous, and either a receive with no
+    /// message waiting or a standard send that leaves at once. False, with nothing done, if it is not.
+    ///
+    /// # Safety
+    /// The request's buffer stays valid until it completes.
+    #[inline(always)]
+    pub unsafe fn restart_plainly(&mut self, id: RequestId) -> bool {
+        let found = self.requests.find(id);
+        let Some(request) = found.filter(|it| it.phase == Phase::Inactive) else {
+            return false;
+        };
+        match request.extra.as_ref().and_then(|it| it.recipe.as_ref()) {
+            Some(&Recipe::Send(envelope, ref data, Mode::Standard))
+                if let Some(start) = data.contiguous() =>
+            {
+                let data = Buffer::bytes(start, data.len());
+                // SAFETY: the caller's promise.
+                let has_left = unsafe { self.try_eager(envelope, &data) };
+                if has_left {
+                    self.requests[id].renew(Phase::Complete);
+                }
+                has_left
+            }
+            Some(&Recipe::Receive(pattern, ref buffer))
+                if let Some(start) = buffer.contiguous()
+                    && self.unexpected.is_empty() =>
+            {
+                let buffer = Buffer::bytes(start, buffer.len());
+                request.renew(Phase::Waiting);
+                // SAFETY: the caller's promise.
+                unsafe { self.post_receive(id, pattern, buffer) };
+                true
+            }
+            _ => false,
+        }
+    }
+}
 
 impl Engine {
     /// Starts a standard send.

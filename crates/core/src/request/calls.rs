@@ -166,6 +166,26 @@ impl Engine {
         true
     }
 
+    /// [`finish_plainly`](Self::finish_plainly) for a persistent request, which becomes inactive.
+    #[inline(always)]
+    pub fn rest_plainly(&self, id: RequestId, report: Option<impl FnOnce(Status)>) -> bool {
+        let mut exchange = self.exchange.borrow_mut();
+        let found = exchange.requests.find(id);
+        if let Some(request) = found.filter(|it| it.phase == Phase::Complete && !it.abandoned)
+            && let Some(extra) = request.extra.as_deref()
+            && extra.recipe.is_some()
+            && extra.error.is_none()
+            && (request.role != Role::Receive || request.len <= request.buffer.len())
+        {
+            if let Some(report) = report {
+                report(extra.status.unwrap_or_else(|| request.status()));
+            }
+            request.phase = Phase::Inactive;
+            return true;
+        }
+        false
+    }
+
     /// `MPI_Request_free`. A pending operation goes on.
     pub fn free_request(&self, id: RequestId) -> Result<()> {
         self.request_state(id)?;
@@ -173,7 +193,7 @@ impl Engine {
         Ok(())
     }
 
-    pub(super) fn abandon(&self, id: RequestId) {
+    pub(crate) fn abandon(&self, id: RequestId) {
         let mut exchange = self.exchange.borrow_mut();
         let request = &mut exchange.requests[id];
         request.abandoned = true;
@@ -185,6 +205,9 @@ impl Engine {
 
     /// `MPI_Cancel`. The request's status says whether it took effect.
     pub fn cancel(&self, id: RequestId) -> Result<()> {
+        if self.with_request(id, |request| request.is_partitioned())? {
+            return Err(error!(Request, "a partitioned request cannot be cancelled"));
+        }
         match self.with_request(id, |request| (request.role, request.phase))? {
             (_, Phase::Inactive) => Err(error!(Request, "request is persistent and not started")),
             (Role::Remote | Role::Other, _) | (_, Phase::Complete) => Ok(()),
@@ -199,18 +222,30 @@ impl Engine {
     ///
     /// # Safety
     /// The buffers that the request was made with stay valid until it completes.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn start(&self, id: RequestId) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if !self.exchange.borrow_mut().restart_plainly(id) {
+                self.start_by_recipe(id)?;
+                self.hand_over_deferred();
+            }
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// As for [`start`](Self::start).
+    #[inline(never)]
+    unsafe fn start_by_recipe(&self, id: RequestId) -> Result<()> {
         let recipe = self.with_request(id, |request| {
-            let extra = request.extra.as_deref_mut();
-            let Some((recipe, extra)) = extra.and_then(|it| Some((it.recipe.clone()?, it))) else {
+            let Some(recipe) = request.extra.as_ref().and_then(|it| it.recipe.clone()) else {
                 return Err(error!(Request, "request is not persistent"));
             };
             if request.phase != Phase::Inactive {
                 return Err(error!(Request, "request is already active"));
             }
-            (extra.error, extra.status) = (None, None);
-            (request.phase, request.cancelled, request.len) = (Phase::Waiting, false, 0);
+            request.renew(Phase::Waiting);
             Ok(recipe)
         })??;
         match recipe {
@@ -234,6 +269,9 @@ impl Engine {
                 .requests
                 .conclude(id, Ok(Status::NULL)),
             Recipe::Task(make) => self.launch(make(), Some(id)),
+            Recipe::PartitionedSend(send) => send.start(id),
+            // SAFETY: the caller's promise.
+            Recipe::PartitionedReceive(receive) => unsafe { receive.start(id) },
         }
         Ok(())
     }
@@ -289,6 +327,7 @@ impl Engine {
     pub(crate) fn describe(&self, id: RequestId) -> Option<String> {
         let describe = |request: &mut Request| {
             let end = match request.role {
+                _ if request.is_partitioned() => return Some(" (partitioned)".into()),
                 Role::Send(_) => "dest",
                 Role::Receive => "source",
                 Role::Remote | Role::Other => return None,

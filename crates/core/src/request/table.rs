@@ -6,7 +6,7 @@ use std::rc::Rc;
 use weft_datatype::Buffer;
 use weft_transport::{Remote, Token};
 
-use crate::p2p::{Charge, Envelope, Way};
+use crate::p2p::{Charge, Envelope, PartitionedReceive, PartitionedSend, Way};
 use crate::progress::{Task, TaskId};
 use crate::{Comm, Error, Mode, Result, Status, error};
 
@@ -82,6 +82,8 @@ pub enum Recipe {
     /// With `MPI_PROC_NULL` at the other end.
     Nothing,
     Task(Rc<dyn Fn() -> Task>),
+    PartitionedSend(Rc<PartitionedSend>),
+    PartitionedReceive(Rc<PartitionedReceive>),
 }
 
 /// What few requests need.
@@ -152,6 +154,23 @@ impl Request {
             } else {
                 matches!(self.role, Role::Send(_))
             }
+    }
+
+    /// Forgets how a persistent request ended, as it starts again.
+    #[inline(always)]
+    pub fn renew(&mut self, phase: Phase) {
+        if let Some(extra) = &mut self.extra {
+            (extra.error, extra.status) = (None, None);
+        }
+        (self.phase, self.cancelled, self.len) = (phase, false, 0);
+    }
+
+    pub fn is_partitioned(&self) -> bool {
+        let recipe = self.extra.as_ref().and_then(|it| it.recipe.as_ref());
+        matches!(
+            recipe,
+            Some(Recipe::PartitionedSend(_) | Recipe::PartitionedReceive(_))
+        )
     }
 
     pub fn extra(&mut self) -> &mut Extra {
