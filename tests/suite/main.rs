@@ -16,3 +16,4 @@ mod prebuilt;
 mod rdma;
 mod rma;
 mod single_machine;
+mod tool_interface;

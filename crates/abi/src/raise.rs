@@ -16,7 +16,11 @@ fn message(call: &Call, error: &Error) -> String {
 
 /// The code for a failure, whose string names the call and the rank.
 pub fn code_of(call: &Call, error: &Error) -> c_int {
-    let record = || error_code::record(call, error.class(), message(call, error));
+    let record = || match call.has_handler() {
+        true => error_code::record(call, error.class(), message(call, error)),
+        // Only the tools interface has no handler, and it has one code for all bad arguments.
+        false => call.value(MPI_T_ERR_INVALID),
+    };
     call.take_exact_code().unwrap_or_else(record)
 }
 

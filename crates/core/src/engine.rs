@@ -128,6 +128,10 @@ impl Engine {
         self.call.set(name);
     }
 
+    pub fn call_name(&self) -> &'static str {
+        self.call.get()
+    }
+
     /// Runs a user's callback with other threads let in, since it may wait for one of them.
     pub fn call_out<T>(&self, callback: impl FnOnce() -> T) -> T {
         let (resume, call) = (self.tasks.suspend(), self.call.get());

@@ -5,6 +5,7 @@
 
 pub mod coll;
 mod comm;
+pub mod counters;
 mod engine;
 mod error;
 mod memory;

@@ -6,6 +6,7 @@ use weft_shm::Shm;
 use weft_transport::{Capabilities, Header, Link, SharedMemory, Transport, TryAgain};
 
 use crate::Process;
+use crate::counters::Tally;
 use crate::progress::Pace;
 
 /// One of the open transports. Shared memory is known by type, so that its calls are inlined.
@@ -35,6 +36,7 @@ pub struct Routes {
     pub on_hold: Box<dyn Fn()>,
     /// All ranks are finalizing, so a loss that no operation notices is no fault.
     pub peers_may_leave: bool,
+    pub(crate) tally: Tally,
     is_holding: bool,
 }
 
@@ -47,6 +49,7 @@ impl Routes {
             pace: Pace::default(),
             on_hold: Box::new(|| ()),
             peers_may_leave: false,
+            tally: Tally::default(),
             is_holding: false,
         }
     }

@@ -93,8 +93,11 @@ fn open_routes(job: &Rc<Job>, settings: &Settings) -> Result<Routes> {
 impl Runtime {
     /// Joins the job, without waiting for other ranks.
     pub fn start(gate: &'static Gate) -> Result<Self> {
+        Self::start_with(gate, Settings::from_environment()?)
+    }
+
+    pub fn start_with(gate: &'static Gate, settings: Settings) -> Result<Self> {
         let job = Rc::new(Job::join().map_err(|cause| error!(Other, "{cause}"))?);
-        let settings = Settings::from_environment()?;
         weft_datatype::cap_simd_level(settings.simd);
         let mut routes = open_routes(&job, &settings)?;
         if job.rank() == 0 {

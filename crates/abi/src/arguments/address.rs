@@ -3,6 +3,7 @@
 use std::ffi::c_char;
 use std::fmt;
 
+use super::integer::Integer;
 use super::null_pointer;
 use crate::Abi;
 use crate::prelude::*;
@@ -67,10 +68,22 @@ impl Address {
 
     /// Writes to a `void*` that really points to a pointer, as in `MPI_Alloc_mem`.
     pub fn store<T>(self, value: *mut T) -> Result<()> {
+        self.put(value)
+    }
+
+    /// Writes the value that the standard says this address has room for.
+    pub fn put<T: Copy>(self, value: T) -> Result<()> {
         self.require()?;
         // SAFETY: the pointer is not null.
-        unsafe { self.pointer.cast::<*mut T>().write_unaligned(value) };
+        unsafe { self.pointer.cast::<T>().write_unaligned(value) };
         Ok(())
+    }
+
+    /// Reads the integer or handle that the standard says is at this address.
+    pub fn load<T: Integer + Copy>(self) -> Result<T> {
+        self.require()?;
+        // SAFETY: the pointer is not null.
+        Ok(unsafe { self.pointer.cast::<T>().read_unaligned() })
     }
 
     pub fn require(self) -> Result<()> {
@@ -125,6 +138,10 @@ impl Text {
     /// See the [module](super).
     pub unsafe fn new(_: &Call, name: &'static str, pointer: *mut c_char) -> Self {
         Self { pointer, name }
+    }
+
+    pub fn is_null(self) -> bool {
+        self.pointer.is_null()
     }
 
     /// Writes as much of `text` as fits in `capacity` bytes with its terminator, and returns the

@@ -11,6 +11,7 @@ use std::thread::{self, ThreadId};
 use weft_core::{Engine, Runtime};
 
 use crate::Entry;
+use crate::bodies::tool::{control, listener};
 use crate::call::{GATE, Subject};
 use crate::prelude::*;
 use crate::{hooks, objects};
@@ -78,11 +79,14 @@ pub fn end_job(call: &Call, message: &str, code: c_int) -> ! {
 fn run_engine(call: &Call) -> Result<()> {
     let runtime = match runtime(call) {
         Some(runtime) => runtime,
-        None => Box::leak(Box::new(Runtime::start(&GATE)?)),
+        None => Box::leak(Box::new(Runtime::start_with(
+            &GATE,
+            control::fix_settings(call)?,
+        )?)),
     };
     RUNTIME.get(call).set(Some(runtime));
     ENGINE.get(call).set(Some(runtime.engine()));
-    Ok(())
+    listener::listen(call)
 }
 
 fn stop_engine_if_unused(call: &Call) {

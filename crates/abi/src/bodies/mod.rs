@@ -30,4 +30,5 @@ pub mod request;
 pub mod rma;
 pub mod session;
 pub mod status;
+pub mod tool;
 pub mod topology;

@@ -9,6 +9,7 @@ use weft_transport::Header;
 
 use super::{Exchange, wire};
 use crate::Process;
+use crate::counters::IncidentKind;
 
 /// What a stored message takes beyond its payload: its entry, and the allocator's share.
 const OVERHEAD: usize = 80;
@@ -62,8 +63,11 @@ impl Exchange {
         if self.unexpected.cost() > self.flow.limit && !partner.told_full {
             partner.told_full = true;
             self.flow.held_off.push(from);
+            let tally = &mut self.routes.tally;
+            tally.note(IncidentKind::SenderHeldOff, from, self.unexpected.cost());
         }
         let owed = std::mem::take(&mut partner.owed) as u32;
+        self.routes.tally.credit_given += u64::from(owed);
         let credit = wire::header(wire::CREDIT, owed, partner.told_full.into());
         self.note(from, credit, &[]);
     }
@@ -90,6 +94,7 @@ impl Exchange {
         if let Ok(partner) = self.partners.connect(from, &mut self.routes) {
             partner.credit += header.tag as isize;
             partner.is_full = header.key != 0;
+            self.routes.tally.credit_got += u64::from(header.tag);
         }
     }
 }

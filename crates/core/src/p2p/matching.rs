@@ -14,6 +14,10 @@ pub struct Posted {
 }
 
 impl Posted {
+    pub fn len(&self) -> usize {
+        self.queue.len()
+    }
+
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
         self.queue.is_empty()
@@ -76,6 +80,10 @@ pub struct Unexpected {
 }
 
 impl Unexpected {
+    pub fn len(&self) -> usize {
+        self.queue.len()
+    }
+
     /// The memory that they are reckoned to take.
     #[inline(always)]
     pub fn cost(&self) -> usize {

@@ -46,8 +46,8 @@ pub(crate) struct Exchange {
     pub routes: Routes,
     pub requests: Requests,
     pub partners: partner::Partners,
-    posted: matching::Posted,
-    unexpected: matching::Unexpected,
+    pub posted: matching::Posted,
+    pub unexpected: matching::Unexpected,
     flow: flow::Flow,
     chooser: chooser::Chooser,
     /// The partners with something queued.

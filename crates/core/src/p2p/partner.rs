@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use weft_transport::{Capabilities, Header};
 
 use super::Exchange;
+use crate::counters::IncidentKind;
 use crate::request::{Phase, Role};
 use crate::routes::{Route, Routes};
 use crate::{Error, Process, RequestId, Result, error};
@@ -60,6 +61,10 @@ impl Partners {
         self.known.get_mut((place as usize).wrapping_sub(1))
     }
 
+    pub fn sum(&self, of: impl Fn(&Partner) -> u64) -> u64 {
+        self.known.iter().map(of).fold(0, u64::wrapping_add)
+    }
+
     /// A peer that can be sent to.
     #[inline]
     pub fn connect(&mut self, peer: Process, routes: &mut Routes) -> Result<&mut Partner> {
@@ -89,6 +94,9 @@ impl Partners {
         })?;
         // A sender may overdraw its credit by one message.
         limits.eager_limit = limits.eager_limit.min(self.window);
+        let tally = &mut routes.tally;
+        tally.note(IncidentKind::PeerConnected, peer, limits.eager_limit);
+        tally.credit_got += self.window as u64;
         self.known.push(Partner {
             route,
             limits,

@@ -96,6 +96,10 @@ impl<T> Queue<T> {
         self.len == 0
     }
 
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
     pub fn get(&self, slot: Slot) -> (Envelope, &T) {
         let (envelope, value) = &self.entries[slot];
         (*envelope, value.as_ref().expect("a search found it"))

@@ -199,6 +199,11 @@ impl Exchange {
             },
             _ => Started::Refused,
         };
+        match (answer, started) {
+            (Answer::Taken, _) => {}
+            (_, Started::Refused) => self.routes.tally.streamed_bytes += len as u64,
+            _ => self.routes.tally.fetched_bytes += len as u64,
+        }
         match started {
             Started::Done => self.fetched(id),
             Started::Pending => {}

@@ -7,6 +7,7 @@ use super::chooser::Way;
 use super::partner::Partner;
 use super::wire::{self, Offer};
 use super::{Envelope, Exchange, Mode, flow};
+use crate::counters::IncidentKind;
 use crate::request::{Phase, Request, Requests, Role};
 use crate::routes::{Carrier, Routes};
 use crate::{Process, RequestId, Result};
@@ -291,6 +292,8 @@ impl Exchange {
                     requests[id].phase = phase;
                     requests.activity += 1;
                     self.open_offers += 1;
+                    let len = requests[id].buffer.len();
+                    routes.tally.note(IncidentKind::MessageOffered, peer, len);
                 }
                 Err(TryAgain) => break,
             }

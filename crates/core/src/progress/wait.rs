@@ -147,6 +147,7 @@ impl<'a> Wait<'a> {
 
     fn sleep(&self, time: Duration, bells: &[RawFd]) -> Stage {
         let timeout = Timespec::try_from(time).expect("a sleep is short");
+        let fell_asleep = Instant::now();
         let rung = self.gate.sleep(|alarm| {
             // SAFETY: the transports keep their descriptors while the engine lives.
             let sources = bells
@@ -161,6 +162,11 @@ impl<'a> Wait<'a> {
                 .iter()
                 .any(|bell| !bell.revents().is_empty())
         });
+        if self.poller == Poller::Wait {
+            let tally = &mut self.engine.exchange.borrow_mut().routes.tally;
+            tally.sleeps += 1;
+            tally.sleep_time += fell_asleep.elapsed().as_nanos() as u64;
+        }
         if rung {
             self.gate.wake_sleepers();
         }

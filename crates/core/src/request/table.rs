@@ -257,7 +257,7 @@ impl Requests {
     #[cold]
     fn grow(&mut self) -> Result<()> {
         while !self.has_spare() {
-            let live = self.slots.len() - self.free;
+            let live = self.len();
             if self.slots.len() >> INDEX_BITS != 0 {
                 return Err(error!(
                     NoMem,
@@ -296,6 +296,10 @@ impl Requests {
     pub fn find(&mut self, id: RequestId) -> Option<&mut Request> {
         let request = self.slots.get_mut(id.index())?;
         (request.id == id && request.phase != Phase::Free).then_some(request)
+    }
+
+    pub fn len(&self) -> usize {
+        self.slots.len() - self.free
     }
 
     pub fn live(&self) -> impl Iterator<Item = (RequestId, &Request)> {
