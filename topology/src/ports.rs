@@ -35,7 +35,8 @@ enum Relation {
 }
 
 impl Port {
-    const SIZE: usize = 24;
+    /// The bytes that [`encode`](Self::encode) makes of one.
+    pub const SIZE: usize = 24;
 
     pub fn new(candidate: &Candidate, number: u16) -> Self {
         Self {

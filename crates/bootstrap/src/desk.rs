@@ -39,12 +39,21 @@ pub enum Request {
     Abort(i32),
 }
 
+/// Which job a rank is of.
+#[derive(Clone, Debug, Default)]
+pub struct Origin {
+    pub name: u64,
+    /// The port at which it was spawned, or nothing.
+    pub parent_port: String,
+}
+
 /// What the desk answers.
 #[derive(Debug)]
 pub enum Answer<File> {
     Welcome {
         roster: File,
         memory: File,
+        origin: Origin,
     },
     /// The rank is taken: the caller is a program that the rank started, and a job of its own.
     Alone,
@@ -134,7 +143,14 @@ impl Desk {
 
     pub fn answer(&self, caller: &Caller, answer: Answer<BorrowedFd>) -> io::Result<()> {
         let (text, files) = match answer {
-            Answer::Welcome { roster, memory } => ("welcome".into(), vec![roster, memory]),
+            Answer::Welcome {
+                roster,
+                memory,
+                origin,
+            } => {
+                let text = format!("welcome {} {}", origin.name, origin.parent_port);
+                (text, vec![roster, memory])
+            }
             Answer::Alone => ("alone".into(), vec![]),
             Answer::Bytes(bytes) => (format!("bytes {}", hex::encode(bytes)), vec![]),
             Answer::Refused(reason) => (format!("refused {reason}"), vec![]),
@@ -220,10 +236,19 @@ impl Client {
         let message = receive(&self.socket, RecvFlags::empty())?;
         let text = String::from_utf8_lossy(&message.bytes);
         let answer = match text.split_once(' ').unwrap_or((&text, "")) {
-            ("welcome", _) => {
+            ("welcome", origin) => {
                 // The kernel drops the descriptors that the receiver has no room for.
                 let [roster, memory] = message.files.try_into().map_err(|_| Errno::MFILE)?;
-                Answer::Welcome { roster, memory }
+                let (name, parent_port) = origin.split_once(' ').unwrap_or_default();
+                let origin = Origin {
+                    name: name.parse().map_err(io::Error::other)?,
+                    parent_port: parent_port.into(),
+                };
+                Answer::Welcome {
+                    roster,
+                    memory,
+                    origin,
+                }
             }
             ("alone", _) => Answer::Alone,
             ("bytes", bytes) => Answer::Bytes(hex::decode(bytes).map_err(io::Error::other)?),

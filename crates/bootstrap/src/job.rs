@@ -1,11 +1,15 @@
 //! A rank's membership of its job.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
+use rustix::thread::CpuSet;
 use weft_topology::{Locality, Nic};
 
-use crate::desk::{self, Answer, Client, Request};
+use crate::desk::{self, Answer, Client, Origin, Request};
 use crate::foreign::{self, Manager};
 use crate::{Description, Doing, Error, Roster, Seat, Secret, c_streams, random, variables};
 
@@ -16,15 +20,22 @@ pub const MAX_ADDRESS: usize = 4000;
 pub struct Job {
     rank: u32,
     app_number: u32,
+    origin: Origin,
     roster: Roster,
     memory: OwnedFd,
     launcher: Launcher,
 }
 
 enum Launcher {
-    None { address: OnceLock<Vec<u8>> },
-    Mpiexec { client: Client, pid: u32 },
-    Foreign(Box<dyn Manager>),
+    None {
+        address: OnceLock<Vec<u8>>,
+    },
+    Mpiexec {
+        client: Client,
+        pid: u32,
+    },
+    /// And whether it has been told of the end, after which it listens no more.
+    Foreign(Box<dyn Manager>, AtomicBool),
 }
 
 impl Job {
@@ -51,8 +62,16 @@ impl Job {
         let rank = variables::number(variables::RANK)?;
         let client = Client::connect(desk, rank).doing("reach the mpiexec in WEFT_LAUNCHER")?;
         match client.ask(&Request::Join)? {
-            (Answer::Welcome { roster, memory }, pid) => Ok(Self {
+            (
+                Answer::Welcome {
+                    roster,
+                    memory,
+                    origin,
+                },
+                pid,
+            ) => Ok(Self {
                 rank,
+                origin,
                 app_number: variables::number(variables::APP_NUMBER)?,
                 roster: Roster::open(roster)?,
                 memory,
@@ -73,7 +92,11 @@ impl Job {
             app_number: manager.identity().app_number,
             roster,
             memory,
-            launcher: Launcher::Foreign(manager),
+            origin: Origin {
+                name: name_from(&manager.identity().job_name),
+                ..Origin::default()
+            },
+            launcher: Launcher::Foreign(manager, AtomicBool::new(false)),
         })
     }
 
@@ -89,10 +112,37 @@ impl Job {
         Ok(Self {
             rank: 0,
             app_number: 0,
+            origin: Origin {
+                name: u64::from_ne_bytes(random().doing("name the job")?),
+                ..Origin::default()
+            },
             roster: Roster::create(&description).doing("create the job's roster")?,
             memory: desk::node_memory().doing("create shared memory")?,
             launcher: Launcher::None { address },
         })
+    }
+
+    /// The same for all of the job's ranks, and for no other job.
+    pub fn name(&self) -> u64 {
+        self.origin.name
+    }
+
+    /// Where a spawned job finds its parent.
+    pub fn parent_port(&self) -> Option<&str> {
+        Some(self.origin.parent_port.as_str()).filter(|port| !port.is_empty())
+    }
+
+    /// The mpiexec of this node, if that is what started the job.
+    pub fn mpiexec_pid(&self) -> Option<u32> {
+        match self.launcher {
+            Launcher::Mpiexec { pid, .. } => Some(pid),
+            _ => None,
+        }
+    }
+
+    /// The CPUs of this node's ranks, of those that have joined.
+    pub(crate) fn node_cpu_set(&self) -> CpuSet {
+        self.roster.cpu_set()
     }
 
     pub fn rank(&self) -> u32 {
@@ -168,7 +218,7 @@ impl Job {
         match &self.launcher {
             Launcher::None { .. } => None,
             Launcher::Mpiexec { pid, .. } => Some(*pid),
-            Launcher::Foreign(manager) => manager.identity().launcher_pid,
+            Launcher::Foreign(manager, _) => manager.identity().launcher_pid,
         }
     }
 
@@ -188,7 +238,7 @@ impl Job {
                 let damaged = |_| Error::Launcher("the launcher damaged the job's secret".into());
                 secret.try_into().map_err(damaged)
             }
-            Launcher::Foreign(manager) => foreign::publish(&**manager, address),
+            Launcher::Foreign(manager, _) => foreign::publish(&**manager, address),
         }
     }
 
@@ -198,7 +248,7 @@ impl Job {
         match &self.launcher {
             Launcher::None { address } => Ok(address.wait().clone()),
             Launcher::Mpiexec { client, .. } => client.ask_for_bytes(&Request::Lookup(rank)),
-            Launcher::Foreign(manager) => foreign::lookup(&**manager, rank),
+            Launcher::Foreign(manager, _) => foreign::lookup(&**manager, rank),
         }
     }
 
@@ -219,7 +269,9 @@ impl Job {
             Launcher::None { .. } => {}
             // If this fails the launcher still sees an exit without finalizing.
             Launcher::Mpiexec { client, .. } => drop(client.tell(&Request::Abort(code))),
-            Launcher::Foreign(manager) => manager.abort(exit_status(code)),
+            // Relaxed: a rank's calls are ordered already.
+            Launcher::Foreign(_, has_left) if has_left.load(Relaxed) => {}
+            Launcher::Foreign(manager, _) => manager.abort(exit_status(code)),
         }
         // SAFETY: `_exit` has no preconditions.
         unsafe { libc::_exit(exit_status(code).into()) }
@@ -228,14 +280,29 @@ impl Job {
     /// Tells the launcher that this process may now exit without harming the job.
     pub fn finalize(&self) {
         self.seat().set_finalized(true);
-        if let Launcher::Foreign(manager) = &self.launcher {
+        // Relaxed: as in `abort`.
+        if let Launcher::Foreign(manager, has_left) = &self.launcher
+            && !has_left.swap(true, Relaxed)
+        {
             manager.finalize();
         }
+    }
+
+    /// Takes [`finalize`](Self::finalize) back, as far as the launcher allows.
+    pub fn come_back(&self) {
+        self.seat().set_finalized(false);
     }
 
     fn seat(&self) -> &Seat {
         &self.roster.seats()[self.local_rank() as usize]
     }
+}
+
+/// A number that all who know `source` can work out.
+pub fn name_from(source: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    source.hash(&mut hasher);
+    hasher.finish()
 }
 
 /// The exit status for an `MPI_Abort` code: its low byte, unless that would hide a failure.

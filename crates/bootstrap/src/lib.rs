@@ -9,12 +9,14 @@ pub mod desk;
 mod foreign;
 mod hwloc;
 mod job;
+mod offspring;
 mod roster;
 pub mod variables;
 
 pub use desk::Secret;
 pub use foreign::is_launched;
-pub use job::{Job, MAX_ADDRESS, exit_status};
+pub use job::{Job, MAX_ADDRESS, exit_status, name_from};
+pub use offspring::{Offspring, Program, SPAWN_FLAG};
 pub use roster::{Description, Roster, Seat, random};
 
 /// Why a process could not join its job, or reach its launcher afterwards.

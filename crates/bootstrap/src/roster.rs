@@ -221,6 +221,15 @@ impl Roster {
         String::from_utf8_lossy(&bytes.collect::<Vec<_>>()).into_owned()
     }
 
+    pub(crate) fn cpu_set(&self) -> CpuSet {
+        let (words, mut set) = (&self.header().cpus, CpuSet::new());
+        let is_used = |cpu: &usize| words[cpu / 64].load(Relaxed) >> (cpu % 64) & 1 != 0;
+        (0..CpuSet::MAX_CPU)
+            .filter(is_used)
+            .for_each(|cpu| set.set(cpu));
+        set
+    }
+
     pub(crate) fn node_cpus(&self) -> u32 {
         let header = self.header();
         let limit = header.cpu_limit.load(Relaxed);

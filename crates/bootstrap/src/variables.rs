@@ -10,14 +10,29 @@ pub const LOCAL_SIZE: &str = "WEFT_LOCAL_SIZE";
 pub const APP_NUMBER: &str = "WEFT_APP_NUMBER";
 /// The name of the launcher's [desk](crate::desk) on this node.
 pub const LAUNCHER: &str = "WEFT_LAUNCHER";
+/// The slots that the job has left free, as `HOST:SLOTS,...`, for the jobs that it spawns.
+pub const SPARE_SLOTS: &str = "WEFT_SPARE_SLOTS";
+/// The values of `--launcher` and `--launch-agent`, for those jobs too.
+pub const LAUNCH_METHOD: &str = "WEFT_LAUNCH_METHOD";
+pub const LAUNCH_AGENT: &str = "WEFT_LAUNCH_AGENT";
 
 /// The compilers that mpicc and mpicxx run.
 pub const CC: &str = "WEFT_CC";
 pub const CXX: &str = "WEFT_CXX";
 
 /// None of these is a misspelt setting.
-pub const ALL: [&str; 8] = [
-    RANK, SIZE, LOCAL_RANK, LOCAL_SIZE, APP_NUMBER, LAUNCHER, CC, CXX,
+pub const ALL: [&str; 11] = [
+    RANK,
+    SIZE,
+    LOCAL_RANK,
+    LOCAL_SIZE,
+    APP_NUMBER,
+    LAUNCHER,
+    SPARE_SLOTS,
+    LAUNCH_METHOD,
+    LAUNCH_AGENT,
+    CC,
+    CXX,
 ];
 
 /// Reads a number that a launcher must have set.

@@ -2,10 +2,12 @@
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use weft_topology::Locality;
 use weft_transport::Header;
 
+use crate::dynamic::{Door, Strangers};
 use crate::p2p::Exchange;
 use crate::progress::{Helper, Tasks};
 use crate::routes::Routes;
@@ -17,6 +19,11 @@ pub struct Context(pub u64);
 
 /// What the engine knows of the job around it.
 pub(crate) trait Surroundings {
+    /// A random number that tells the job from all others.
+    fn job_name(&self) -> u64 {
+        0
+    }
+
     fn node_of(&self, process: Process) -> u32;
 
     /// Where a process of this node is bound.
@@ -53,6 +60,8 @@ pub struct Engine {
     pub(crate) context_mint: comm::ContextMint,
     pub(crate) collectives: coll::Resources,
     pub(crate) rma: crate::rma::Registry,
+    pub(crate) strangers: Arc<Strangers>,
+    pub(crate) door: Door,
     pub send_buffer: SendBuffer,
     me: Process,
     world_size: u32,
@@ -79,6 +88,11 @@ impl Engine {
             helper: Helper::default(),
             active_handler: Cell::new(None),
             crowded: Cell::new(parts.surroundings.crowded()),
+            strangers: Arc::new(Strangers::new(
+                parts.surroundings.job_name(),
+                parts.world_size,
+            )),
+            door: Door::default(),
             surroundings: parts.surroundings,
             call: Cell::new(""),
             context_mint: comm::ContextMint::default(),
@@ -106,8 +120,12 @@ impl Engine {
         &self.settings
     }
 
+    /// Different jobs never share a node's number, since they share no memory.
     pub fn node_of(&self, process: Process) -> u32 {
-        self.surroundings.node_of(process)
+        match self.is_stranger(process) {
+            true => self.strangers.node_of(process),
+            false => self.surroundings.node_of(process),
+        }
     }
 
     /// Where a process of this node is bound.

@@ -6,6 +6,7 @@
 pub mod coll;
 mod comm;
 pub mod counters;
+mod dynamic;
 mod engine;
 mod error;
 mod memory;
@@ -21,6 +22,7 @@ pub mod settings;
 pub mod sim;
 
 pub use comm::*;
+pub use dynamic::{Names, PortName};
 pub use engine::{Context, Engine};
 pub use error::{Error, ErrorClass, Result};
 pub use p2p::{

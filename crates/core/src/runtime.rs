@@ -1,16 +1,19 @@
 //! Starting and ending a rank of a real job.
 
+use std::cell::RefCell;
 use std::io;
 use std::rc::Rc;
 use std::time::Duration;
 
-use weft_bootstrap::Job;
+use weft_bootstrap::{Job, Offspring};
 use weft_shm::Shm;
 use weft_topology::Locality;
 
 use crate::engine::{Parts, Surroundings};
 use crate::routes::{Carrier, Routes};
-use crate::{Comm, Engine, Error, Gate, Process, Result, Settings, error, networks, settings};
+use crate::{
+    Comm, Engine, Error, Gate, Names, Process, Result, Settings, error, networks, settings,
+};
 
 /// A peer is most often lost because it has died, and the launcher can name the cause. This is how
 /// long it gets to do so, before the loss becomes an error here.
@@ -22,9 +25,17 @@ pub struct Runtime {
     job: Rc<Job>,
     world: Rc<Comm>,
     self_: Rc<Comm>,
+    parent: Option<Rc<Comm>>,
+    /// The jobs that this process has spawned.
+    pub(crate) offspring: RefCell<Vec<Offspring>>,
+    pub names: Names,
 }
 
 impl Surroundings for Rc<Job> {
+    fn job_name(&self) -> u64 {
+        self.name()
+    }
+
     fn node_of(&self, process: Process) -> u32 {
         Job::node_of(self, process.0)
     }
@@ -91,7 +102,7 @@ fn open_routes(job: &Rc<Job>, settings: &Settings) -> Result<Routes> {
 }
 
 impl Runtime {
-    /// Joins the job, without waiting for other ranks.
+    /// Joins the job, without waiting for other ranks, unless it was spawned and must meet its parent.
     pub fn start(gate: &'static Gate) -> Result<Self> {
         Self::start_with(gate, Settings::from_environment()?)
     }
@@ -128,12 +139,17 @@ impl Runtime {
                 engine.alert_helper();
             }
         });
-        Ok(Self {
+        let mut runtime = Self {
             world: Comm::world(&engine),
             self_: Comm::self_(&engine),
             engine,
             job,
-        })
+            parent: None,
+            offspring: RefCell::default(),
+            names: Names::default(),
+        };
+        runtime.parent = runtime.connect_to_parent()?;
+        Ok(runtime)
     }
 
     #[inline(always)]
@@ -151,6 +167,11 @@ impl Runtime {
 
     pub fn self_(&self) -> &Rc<Comm> {
         &self.self_
+    }
+
+    /// The intercommunicator to the processes that spawned this job.
+    pub fn parent(&self) -> Option<&Rc<Comm>> {
+        self.parent.as_ref()
     }
 
     /// Waits for the transfers that this rank has under way, though their requests were freed.
@@ -172,11 +193,39 @@ impl Runtime {
         Ok(())
     }
 
-    /// Leaves the job for good, once settled.
+    /// Leaves the job, once settled. This waits for the jobs that it has spawned, which end with it.
     pub fn leave(&self) {
         let engine = &self.engine;
+        self.names.withdraw_all();
+        engine.shut_door();
         engine.stop_helper();
         engine.wait_until(|| engine.exchange.borrow_mut().routes.close_networks());
+        self.job
+            .set_waiting(Some("MPI_Finalize, for the jobs that it has spawned"));
+        self.offspring
+            .take()
+            .into_iter()
+            .for_each(Offspring::await_end);
+        self.job.set_waiting(None);
         self.job.finalize();
+    }
+
+    /// Comes back after [`leave`](Self::leave). A job that has closed its networks must start
+    /// afresh, and this then gives the runtime to go on with.
+    pub fn come_back(&self, gate: &'static Gate) -> Result<Option<Self>> {
+        let settings = self.engine.settings();
+        if !networks::are_needed(&self.job, settings) {
+            self.job.come_back();
+            self.engine.allow_helper();
+            return Ok(None);
+        }
+        if self.job.mpiexec_pid().is_none() {
+            return Err(error!(
+                Other,
+                "this launcher serves a process only once, so a job on a network must open its \
+                 first session before MPI_Finalize"
+            ));
+        }
+        Self::start_with(gate, settings.clone()).map(Some)
     }
 }

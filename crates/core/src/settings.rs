@@ -74,6 +74,9 @@ settings! {
     /// The table that chooses algorithms for collectives, in place of the one that `weft tune`
     /// leaves in ~/.config/weft/collectives.txt.
     coll_table: String = "WEFT_COLL_TABLE", "";
+    /// The folder that holds the names of MPI_Publish_name, in place of ~/.cache/weft/names. Jobs
+    /// that share it find each other's names.
+    name_directory: String = "WEFT_NAME_DIRECTORY", "";
 }
 
 fn parse<T: Value>(name: &str, text: Option<String>, default: &str) -> Result<T> {

@@ -77,9 +77,11 @@ pub struct JobOptions {
     pub rank_by: Option<RankBy>,
     /// How to reach other hosts [default: slurm in an allocation, else ssh]
     #[arg(long, visible_alias = "bootstrap", value_name = "KIND")]
+    #[arg(env = weft_bootstrap::variables::LAUNCH_METHOD)]
     pub launcher: Option<Launcher>,
     /// Reach other hosts with `COMMAND HOST PROGRAM...`
     #[arg(long, visible_alias = "launcher-exec", value_name = "COMMAND")]
+    #[arg(env = weft_bootstrap::variables::LAUNCH_AGENT)]
     pub launch_agent: Option<String>,
     /// End the job when another host has been out of contact for this long
     #[arg(long, value_name = "SECONDS", value_parser = seconds, default_value = "30")]
@@ -180,12 +182,17 @@ pub fn command() -> Command {
 
 impl CommandLine {
     pub fn parse(words: &[OsString]) -> Result<Self, Error> {
+        Self::parse_programs(split_programs(words))
+    }
+
+    /// Takes the words of each program, with its options and any of the job's.
+    pub fn parse_programs(programs: Vec<Vec<OsString>>) -> Result<Self, Error> {
         let mut program_command = ProgramOptions::augment_args(empty_command());
         let mut whole_command = command();
         whole_command.build();
 
         let (mut job_words, mut program_words) = (Vec::new(), Vec::new());
-        let mut segments = VecDeque::from(split_programs(words));
+        let mut segments = VecDeque::from(programs);
         let mut has_read_file = false;
         while let Some(segment) = segments.pop_front() {
             let (mut rest, mut own_words, mut file) = (segment.as_slice(), Vec::new(), None);

@@ -15,6 +15,7 @@ use weft_topology::{Machine, range_list};
 use crate::addresses::{Addresses, Key};
 use crate::command_line::JobOptions;
 use crate::output::{self, Console};
+use crate::parent::Parent;
 use crate::plan::Plan;
 use crate::protocol::{Ending, Event, Exit, Order, Orders};
 use crate::remote::{self, Route};
@@ -60,6 +61,8 @@ struct Head {
     agenda: BTreeMap<Step, Instant>,
     /// The first failure: the exit status, and what to say once the ranks' output is written.
     failure: Option<(u8, Option<String>)>,
+    /// It was ended before its time, and so cannot do what other jobs may be waiting for.
+    is_cut_short: bool,
     /// The signal with which the user has asked for the job to end.
     interruption: Option<i32>,
     /// The most times that any rank has joined, and the ended rank that joined the fewest.
@@ -71,7 +74,14 @@ struct Head {
 }
 
 /// Runs the job and returns mpiexec's exit status.
-pub fn run(plan: Plan, machine: Machine, route: Option<Route>, job: &JobOptions) -> Result<u8> {
+pub fn run(
+    plan: Plan,
+    machine: Machine,
+    route: Option<Route>,
+    job: &JobOptions,
+    parent: Option<&Parent>,
+) -> Result<u8> {
+    parent.map_or(Ok(()), Parent::watch)?;
     let (sender, inputs) = mpsc::channel();
     // Sends fail only once the head has returned, when nothing matters any more.
     let tell = move |input| drop(sender.send(input));
@@ -117,6 +127,7 @@ pub fn run(plan: Plan, machine: Machine, route: Option<Route>, job: &JobOptions)
         plan,
         agenda: BTreeMap::new(),
         failure: None,
+        is_cut_short: false,
         interruption: None,
         most_joins: 0,
         fewest_joins: None,
@@ -129,8 +140,14 @@ pub fn run(plan: Plan, machine: Machine, route: Option<Route>, job: &JobOptions)
     head.supervise(&inputs);
 
     let (status, message) = head.failure.unwrap_or_default();
-    if let Some(message) = message {
-        output::say(message);
+    match (parent, message) {
+        (Some(parent), Some(message)) if head.is_cut_short => {
+            parent.report(status.max(1), &message)
+        }
+        (parent, message) => {
+            message.inspect(|message| output::say(message));
+            parent.inspect(|parent| parent.report(0, ""));
+        }
     }
     Ok(status)
 }
@@ -327,6 +344,7 @@ impl Head {
         self.record(status, Some(message));
         // After an interruption the other ranks have been signalled, and may be saving their work.
         if self.interruption.is_none() && !self.agenda.contains_key(&Step::Kill) {
+            self.is_cut_short = true;
             self.schedule(Step::Terminate, LAST_WORDS);
         }
     }

@@ -3,7 +3,8 @@
 //! The process that the user starts is only a [`guard`]. Its child does the work: the [`head`]
 //! decides the job's fate from the [`Event`](protocol::Event)s of each [`node`], which starts and
 //! watches the ranks of one host, and their [`output`] is merged line by line. Nodes on other
-//! [`hosts`] are reached through [`remote`] agents.
+//! [`hosts`] are reached through [`remote`] agents. A job that a rank spawns has an mpiexec of its
+//! own, which answers to that [`parent`].
 
 mod addresses;
 mod command_line;
@@ -13,6 +14,7 @@ mod head;
 mod hosts;
 mod node;
 mod output;
+mod parent;
 mod plan;
 mod prefix;
 mod protocol;
@@ -29,6 +31,7 @@ pub use command_line::command;
 pub use prefix::{Prefix, prepend};
 
 use command_line::CommandLine;
+use parent::Parent;
 use plan::Plan;
 use remote::{Route, agent};
 
@@ -37,7 +40,11 @@ pub fn mpiexec() -> ExitCode {
     let words: Vec<_> = std::env::args_os().skip(1).collect();
     ExitCode::from(conclude(match words.as_slice() {
         [flag, version] if flag == agent::FLAG => agent::run(version),
-        _ => launch(&CommandLine::parse(&words).unwrap_or_else(|error| error.exit())),
+        [flag, rest @ ..] if flag == weft_bootstrap::SPAWN_FLAG => spawn(rest),
+        _ => launch(
+            &CommandLine::parse(&words).unwrap_or_else(|error| error.exit()),
+            None,
+        ),
     }))
 }
 
@@ -47,7 +54,7 @@ pub fn run_program(options: &[OsString], program: &[OsString]) -> u8 {
     let words = [options, &["program".into()]].concat();
     let mut command_line = CommandLine::parse(&words).unwrap_or_else(|error| error.exit());
     command_line.programs[0].words = program.into();
-    conclude(launch(&command_line))
+    conclude(launch(&command_line, None))
 }
 
 fn conclude(outcome: Result<u8>) -> u8 {
@@ -57,13 +64,23 @@ fn conclude(outcome: Result<u8>) -> u8 {
     })
 }
 
-fn launch(command_line: &CommandLine) -> Result<u8> {
+fn spawn(words: &[OsString]) -> Result<u8> {
+    let mut parent = Parent::on_standard_input()?;
+    let request = parent.read_request(words);
+    let outcome = request.and_then(|command_line| launch(&command_line, Some(&parent)));
+    Ok(outcome.unwrap_or_else(|error| {
+        parent.report(1, &format!("{error:#}"));
+        1
+    }))
+}
+
+fn launch(command_line: &CommandLine, parent: Option<&Parent>) -> Result<u8> {
     // SAFETY: no thread has been started yet.
     let machine = unsafe { discover_machine() }?;
     let allocation = hosts::slurm::allocation()?;
-    let plan = Plan::new(command_line, &machine, &allocation)?;
+    let plan = Plan::new(command_line, &machine, &allocation, parent)?;
     let route = Route::choose(&plan.hosts, &allocation, &command_line.job)?;
-    guard::protect(|| head::run(plan, machine, route, &command_line.job))
+    guard::protect(|| head::run(plan, machine, route, &command_line.job, parent))
 }
 
 /// Loads the topology without hwloc's plug-ins, which find only GPUs and take most of the time.

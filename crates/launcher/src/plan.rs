@@ -5,6 +5,7 @@ use std::num::NonZeroU32;
 use std::os::unix::ffi::OsStrExt;
 
 use anyhow::{Context, Error, Result, ensure};
+use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 use weft_bootstrap::Secret;
 use weft_topology::{BindError, Binding, Level, Machine, Policy};
@@ -12,6 +13,7 @@ use weft_topology::{BindError, Binding, Level, Machine, Policy};
 use crate::command_line::{CommandLine, JobOptions, MAX_RANKS};
 use crate::hosts::{self, Host, MapBy, Placement, Slots};
 use crate::output;
+use crate::parent::Parent;
 
 #[derive(Serialize, Deserialize)]
 pub struct Program {
@@ -34,6 +36,8 @@ pub struct Plan {
     pub nodes: Vec<u32>,
     pub universe_size: u32,
     pub secret: Secret,
+    /// The port at which the job was spawned, or nothing.
+    pub parent_port: String,
     /// A [`Policy`], as text.
     pub binding: String,
     /// How many of a host's ranks go to each object of a [`Level`], which is named.
@@ -47,7 +51,12 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn new(command_line: &CommandLine, machine: &Machine, allocation: &[Host]) -> Result<Self> {
+    pub fn new(
+        command_line: &CommandLine,
+        machine: &Machine,
+        allocation: &[Host],
+        parent: Option<&Parent>,
+    ) -> Result<Self> {
         let job = &command_line.job;
         for parameter in job.mca.iter().filter(|_| !job.quiet) {
             output::say(format_args!("ignoring Open MPI's parameter {parameter}"));
@@ -65,9 +74,12 @@ impl Plan {
             .iter()
             .find(|host| hosts::is_this_host(&host.name));
         let own_name = own_entry.map_or_else(hosts::this_host, |host| host.name.clone());
+        let inherited = std::env::var(SPARE_SLOTS).unwrap_or_default();
+        let spare = parent.filter(|_| job.hostfile.is_none() && !inherited.is_empty());
         let hosts = match &job.hostfile {
             Some(file) => hosts::read_file(file)?,
-            None if allocation.is_empty() => {
+            None if spare.is_some() => hosts::parse_list(&inherited)?,
+            None if allocation.is_empty() || parent.is_some() => {
                 vec![Host::new(&own_name, local_slots(machine, job, map_by)?)]
             }
             None => allocation.to_vec(),
@@ -75,6 +87,7 @@ impl Plan {
 
         let for_all = [&job.genvlist[..], &job.genv, &tool_settings(job)?].concat();
         let mut slots = Slots::new(hosts, map_by, &own_name)?;
+        slots.skip(spare.map_or(0, |parent| parent.busy_slots));
         let (mut programs, mut placement) = (Vec::new(), Placement::default());
         for options in &command_line.programs {
             if !options.host.is_empty() {
@@ -115,8 +128,13 @@ impl Plan {
                 "--stdin {rank} is not a rank of a job of {size}"
             );
         }
+        let for_spawning = spawn_variables(job, slots.spare(&own_name));
+        for program in &mut programs {
+            program.variables.extend_from_slice(&for_spawning);
+        }
         Ok(Self {
             programs,
+            parent_port: parent.map(|it| it.port.clone()).unwrap_or_default(),
             reader,
             ranks_per_object: (map_by.ranks_per_object)
                 .map(|(each, level)| (each, level.name().into())),
@@ -172,6 +190,19 @@ impl Plan {
             .filter(|&(rank, _)| self.nodes[rank as usize] == node)
             .collect()
     }
+}
+
+/// What the mpiexec of a spawned job needs to know of this one's hosts.
+fn spawn_variables(job: &JobOptions, spare_slots: String) -> Vec<(OsString, OsString)> {
+    let is_needed = !spare_slots.is_empty() || std::env::var_os(SPARE_SLOTS).is_some();
+    let method = job.launcher.and_then(|it| it.to_possible_value());
+    let variables = [
+        (SPARE_SLOTS, is_needed.then_some(spare_slots)),
+        (LAUNCH_METHOD, method.map(|it| it.get_name().into())),
+        (LAUNCH_AGENT, job.launch_agent.clone()),
+    ];
+    let given = |(name, value): (&str, Option<String>)| Some((name.into(), value?.into()));
+    variables.into_iter().filter_map(given).collect()
 }
 
 /// How many ranks this host has room for.

@@ -16,7 +16,7 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use weft_transport::Process;
 
 use crate::dial::Dial;
-use crate::handshake::{Handshake, Identity};
+use crate::handshake::{Credentials, Handshake};
 use crate::mailbox::{self, Receiver, Sender};
 use crate::{Path, socket};
 
@@ -46,7 +46,11 @@ pub struct Connector {
 }
 
 impl Connector {
-    pub fn start(me: Identity, listeners: Vec<TcpListener>, timeout: Duration) -> io::Result<Self> {
+    pub fn start(
+        me: Credentials,
+        listeners: Vec<TcpListener>,
+        timeout: Duration,
+    ) -> io::Result<Self> {
         let ((orders, order_box), (notice_box, notices)) = (mailbox::new()?, mailbox::new()?);
         let worker = Worker {
             me,
@@ -114,7 +118,7 @@ enum Origin {
 }
 
 struct Worker {
-    me: Identity,
+    me: Credentials,
     timeout: Duration,
     listeners: Vec<TcpListener>,
     orders: Receiver<Order>,
@@ -197,7 +201,9 @@ impl Worker {
         for (&peer, dial) in &mut self.dials {
             while let Some((index, path)) = dial.start(now) {
                 let origin = Origin::Dialed(index);
-                match socket::dial(&path).and_then(|socket| Handshake::new(socket, Some(peer))) {
+                match socket::dial(&path)
+                    .and_then(|socket| Handshake::new(socket, &self.me, Some(peer)))
+                {
                     Ok(handshake) => self.meetings.push(Meeting { handshake, origin }),
                     Err(failure) => dial.fail(index, failure, now),
                 }
@@ -209,7 +215,7 @@ impl Worker {
         let origin = Origin::Accepted(Instant::now());
         for _ in 0..ACCEPTS_PER_TURN {
             let accepted = socket::accept(&self.listeners[listener]);
-            match accepted.and_then(|socket| Handshake::new(socket, None)) {
+            match accepted.and_then(|socket| Handshake::new(socket, &self.me, None)) {
                 Ok(handshake) => self.advance(Meeting { handshake, origin }),
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return,
                 Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}

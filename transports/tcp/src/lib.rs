@@ -14,6 +14,7 @@ mod outbox;
 mod queue;
 mod readiness;
 mod receiving;
+mod register;
 mod sending;
 mod socket;
 
@@ -32,11 +33,13 @@ use weft_transport::{
 use batching::Batcher;
 use connector::Connector;
 use frame::Head;
+use handshake::Credentials;
 pub use handshake::Identity;
 use inbox::Inbox;
 use outbox::Outbox;
 use queue::Spares;
 use readiness::Readiness;
+pub use register::Register;
 pub use socket::listen;
 
 /// Large enough to make the system call cheap, small enough for packing to overlap with sending.
@@ -105,6 +108,8 @@ pub struct Tcp {
     spares: Spares,
     connector: Connector,
     is_closing: bool,
+    /// The peers are of other jobs, and leave when they like.
+    is_between_jobs: bool,
     me: Process,
     host: String,
     find: Box<dyn Fn(Process) -> io::Result<Destination>>,
@@ -113,8 +118,24 @@ pub struct Tcp {
 impl Tcp {
     /// Starts a thread, which inherits the caller's signal mask. Waits for no other rank.
     pub fn open(config: Config) -> io::Result<Self> {
-        let me = config.me.process;
-        let connector = Connector::start(config.me, config.listeners, config.timeout)?;
+        let register = Arc::new(config.me.clone());
+        Self::start(config, register, false)
+    }
+
+    /// For peers of other jobs. Closing does not wait for them, and one that has closed is reported
+    /// as failed, with [`io::ErrorKind::NotConnected`].
+    pub fn open_between_jobs(config: Config, register: Arc<dyn Register>) -> io::Result<Self> {
+        Self::start(config, register, true)
+    }
+
+    fn start(
+        config: Config,
+        register: Arc<dyn Register>,
+        is_between_jobs: bool,
+    ) -> io::Result<Self> {
+        let (me, identity) = (config.me.process, config.me);
+        let credentials = Credentials { identity, register };
+        let connector = Connector::start(credentials, config.listeners, config.timeout)?;
         Ok(Self {
             connections: Vec::new(),
             links: FxHashMap::default(),
@@ -127,6 +148,7 @@ impl Tcp {
             spares: Spares::default(),
             connector,
             is_closing: false,
+            is_between_jobs,
             me,
             host: config.host,
             find: config.find,
@@ -177,14 +199,43 @@ impl Tcp {
     fn lose(&mut self, link: Link, cause: io::Error) {
         let connection = &self.connections[link.0 as usize];
         let was_closed = matches!(connection.state, State::Closed);
-        if !(was_closed || self.is_closing || connection.inbox.is_over()) {
+        let (peer, has_left) = (connection.peer, connection.inbox.is_over());
+        if was_closed || self.is_closing {
+            // Nobody is interested any more.
+        } else if !has_left {
             let theirs = connection.destination.as_ref();
             let theirs = theirs.map_or("its host", |destination| &destination.host);
             let text = format!("TCP from {} to {theirs}: {cause}", self.host);
-            let (peer, cause) = (connection.peer, io::Error::new(cause.kind(), text));
+            let cause = io::Error::new(cause.kind(), text);
+            self.events.push_back(Event::Failed { peer, cause });
+        } else if self.is_between_jobs {
+            let cause = io::Error::new(io::ErrorKind::NotConnected, "it has finalized");
             self.events.push_back(Event::Failed { peer, cause });
         }
         self.disconnect(link);
+    }
+
+    /// A peer that has left without waiting may have sent more, which is still to be read.
+    #[cold]
+    fn fail_to_write(&mut self, link: Link, cause: io::Error) {
+        let is_reset = matches!(
+            cause.kind(),
+            io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset
+        );
+        if self.is_between_jobs && is_reset {
+            let connection = self.connection(link);
+            (connection.outbox, connection.said_goodbye) = (Outbox::default(), true);
+        } else {
+            self.lose(link, cause);
+        }
+    }
+
+    /// Whether the socket of a link that has said goodbye can be closed with nothing lost.
+    fn may_hang_up(&self, link: Link) -> bool {
+        let connection = &self.connections[link.0 as usize];
+        let is_taken_in = || matches!(&connection.state, State::Open(it) if socket::wind_down(it));
+        connection.outbox.is_empty()
+            && (connection.inbox.is_over() || self.is_between_jobs && is_taken_in())
     }
 }
 
@@ -269,7 +320,7 @@ impl Transport for Tcp {
     }
 
     /// A socket that is closed with input unread throws away its output. So each end says goodbye,
-    /// and closes only once it has heard the other's.
+    /// and closes only once it has heard the other's, or between jobs, the other's kernel has it all.
     fn close(&mut self) -> bool {
         self.is_closing = true;
         self.take_notices();
@@ -284,9 +335,7 @@ impl Transport for Tcp {
                 let said = self.send_copy(link, Head::goodbye(), &mut |_| ());
                 self.connection(link).said_goodbye = said.is_ok();
             }
-            let connection = self.connection(link);
-            if connection.said_goodbye && connection.outbox.is_empty() && connection.inbox.is_over()
-            {
+            if self.connection(link).said_goodbye && self.may_hang_up(link) {
                 self.disconnect(link);
             } else {
                 is_done = false;

@@ -86,7 +86,7 @@ impl Tcp {
             let outbox = &mut connection.outbox;
             match outbox.write_through(socket, head, payload, &mut self.spares) {
                 Ok(()) => connection.is_blocked = !outbox.is_empty(),
-                Err(cause) => self.lose(link, cause),
+                Err(cause) => self.fail_to_write(link, cause),
             }
         }
         self.note_send(link);
@@ -142,7 +142,7 @@ impl Tcp {
                 connection.is_blocked = !connection.outbox.is_empty();
                 self.events.extend(done.map(Event::Done));
             }
-            Err(cause) => self.lose(link, cause),
+            Err(cause) => self.fail_to_write(link, cause),
         }
     }
 

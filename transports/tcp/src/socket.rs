@@ -110,6 +110,14 @@ pub fn is_cut(socket: &TcpStream, timeout: Duration) -> bool {
     unanswered >= 2 && Duration::from_millis(silence.into()) >= timeout
 }
 
+/// Ends the output. True once the peer's kernel has acknowledged all of it, or has reset.
+pub fn wind_down(socket: &TcpStream) -> bool {
+    let mut unacknowledged: libc::c_int = 0;
+    // SAFETY: the kernel writes one integer.
+    unsafe { libc::ioctl(socket.as_raw_fd(), libc::TIOCOUTQ, &raw mut unacknowledged) };
+    net::shutdown(socket, net::Shutdown::Write).is_err() || unacknowledged == 0
+}
+
 /// Sends from `first` and then `second`, and says how much the kernel took.
 #[inline]
 pub fn send(socket: &TcpStream, mut first: &[u8], mut second: &[u8]) -> io::Result<usize> {

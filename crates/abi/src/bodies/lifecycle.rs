@@ -96,11 +96,11 @@ fn stop_engine_if_unused(call: &Call) {
 }
 
 pub fn open_session(call: &Call) -> Result<()> {
-    if finalized(call)? && AT_EXIT.get().is_none() {
-        return Err(error!(
-            Other,
-            "the first session cannot begin after MPI_Finalize"
-        ));
+    if let Some(left) = runtime(call).filter(|_| AT_EXIT.get().is_none())
+        && finalized(call)?
+        && let Some(fresh) = left.come_back(&GATE)?
+    {
+        RUNTIME.get(call).set(Some(Box::leak(Box::new(fresh))));
     }
     run_engine(call)?;
     OPEN_SESSIONS.get(call).update(|count| count + 1);

@@ -1,7 +1,6 @@
 //! How a node's ranks get their shared files when no mpiexec is there to hand them out: the
 //! lowest rank opens the desk, waits for the others and plays the launcher's part.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::Duration;
@@ -13,15 +12,14 @@ use weft_topology::{Binding, Locality};
 use super::Manager;
 use crate::desk::{self, Answer, Client, Desk, Request};
 use crate::hwloc::localities;
-use crate::{Description, Doing, Error, Roster};
+use crate::{Description, Doing, Error, Roster, name_from};
 
 /// Returns the roster and the node's memory.
 pub fn meet(manager: &dyn Manager) -> Result<(Roster, OwnedFd), Error> {
     let me = manager.identity();
     // A name that every rank can work out saves a job-wide barrier.
-    let mut hasher = DefaultHasher::new();
-    (&me.job_name, me.leader, getuid().as_raw()).hash(&mut hasher);
-    let name = format!("weft-{:016x}", hasher.finish());
+    let name = name_from((&me.job_name, me.leader, getuid().as_raw()));
+    let name = format!("weft-{name:016x}");
     if me.rank == me.leader {
         return host(manager, &name);
     }
@@ -37,7 +35,7 @@ pub fn meet(manager: &dyn Manager) -> Result<(Roster, OwnedFd), Error> {
         }
     };
     match client.ask(&Request::Join)?.0 {
-        Answer::Welcome { roster, memory } => Ok((Roster::open(roster)?, memory)),
+        Answer::Welcome { roster, memory, .. } => Ok((Roster::open(roster)?, memory)),
         other => Err(other.unexpected()),
     }
 }
@@ -72,7 +70,13 @@ fn host(manager: &dyn Manager, name: &str) -> Result<(Roster, OwnedFd), Error> {
     }
     for guest in &guests {
         let (roster, memory) = (roster.file(), memory.as_fd());
-        let welcome = Answer::Welcome { roster, memory };
+        // Every rank works the origin out for itself.
+        let origin = Default::default();
+        let welcome = Answer::Welcome {
+            roster,
+            memory,
+            origin,
+        };
         desk.answer(guest, welcome)
             .doing("answer a rank of this node")?;
     }

@@ -1,8 +1,9 @@
 //! Context ids, which keep the traffic of different communicators apart.
 //!
-//! A process mints only ids that equal its own number modulo the job's size, and each of them once.
-//! So ids are unique without any agreement, however many threads create communicators at a time,
-//! and none is ever reused. A communicator's first member mints a batch and broadcasts it, and
+//! Each process of a job mints ids from a range of its own, and each of them once. So ids are unique
+//! without any agreement, however many threads create communicators at a time, and none is ever
+//! reused. The ranges start at a random place, so two ids from different jobs are equal with a
+//! chance of 2^-59. A communicator's first member mints a batch and broadcasts it, and
 //! later constructors on that communicator draw from the batch without communicating.
 
 use std::cell::Cell;
@@ -20,6 +21,9 @@ const SETUP_PLANE: u64 = 2;
 const PARENTLESS: u64 = 1 << 63;
 /// Those with this bit match a communicator's partitioned requests.
 const PARTITIONED: u64 = 1 << 62;
+
+/// A job has 2 to the power of this many ids, and as many places to start.
+const JOB_BITS: u32 = 59;
 
 const FIRST_BATCH: u16 = 4;
 const LARGEST_BATCH: u16 = 4096;
@@ -67,14 +71,15 @@ pub(super) fn meeting_place(string_tag: &[u8]) -> Context {
 #[derive(Default)]
 pub(crate) struct ContextMint(Cell<u64>);
 
-/// Mints `count` ids, spaced by the job's size, and returns the first.
+/// Mints `count` consecutive ids, and returns the first.
 ///
-/// In a job of 100,000 ranks each has 2^44 ids: 6 years' worth at 10 microseconds a communicator.
+/// In a job of 100,000 ranks each has 2^42 ids: over a year's worth at 10 microseconds each.
 pub(super) fn mint(engine: &Engine, count: u16) -> ContextId {
     let minted = &engine.context_mint.0;
     let serial = minted.replace(minted.get() + u64::from(count));
-    let spacing = u64::from(engine.world_size());
-    ContextId(ContextId::PREDEFINED + serial * spacing + u64::from(engine.me().0))
+    let job_start = ContextId::PREDEFINED + engine.strangers.job_name % (1 << JOB_BITS);
+    let share = (1 << JOB_BITS) / u64::from(engine.world_size());
+    ContextId(job_start + share * u64::from(engine.me().0) + serial)
 }
 
 /// Ids that all members of a communicator hold for its future children.
@@ -99,10 +104,10 @@ impl Batch {
         (self.len * 2).clamp(FIRST_BATCH, LARGEST_BATCH)
     }
 
-    pub fn take(&mut self, engine: &Engine) -> Option<ContextId> {
+    pub fn take(&mut self) -> Option<ContextId> {
         self.left = self.left.checked_sub(1)?;
         let id = ContextId(self.next);
-        self.next += u64::from(engine.world_size());
+        self.next += 1;
         Some(id)
     }
 }

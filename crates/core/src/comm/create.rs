@@ -26,7 +26,7 @@ impl Comm {
 
     fn id_from_batch(&self) -> Option<ContextId> {
         let mut batch = self.child_ids.get();
-        let id = batch.take(self.engine())?;
+        let id = batch.take()?;
         self.child_ids.set(batch);
         Some(id)
     }
@@ -145,7 +145,8 @@ impl Comm {
         let theirs = self
             .collective(async |turn| turn.swap_values(&ours).await)
             .await?;
-        let (group, rank) = if (ours[0], local.process(0).0) < (theirs[0], remote.process(0).0) {
+        let first = |group: &Group| self.engine().name_of(group.process(0));
+        let (group, rank) = if (ours[0], first(local)) < (theirs[0], first(remote)) {
             (local.union(remote), self.rank())
         } else {
             (remote.union(local), remote.size() + self.rank())

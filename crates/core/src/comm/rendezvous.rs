@@ -8,7 +8,8 @@ use weft_datatype::Buffer;
 
 use super::context::{self, ContextId};
 use super::{Comm, Group};
-use crate::{Context, Engine, Process, Result, error};
+use crate::coll::Turn;
+use crate::{Context, Engine, Error, ErrorClass, Process, Result, error};
 
 /// Where set-up messages travel.
 #[derive(Clone, Copy)]
@@ -32,6 +33,17 @@ impl<'a> Bridge<'a> {
             leader: peer_comm.peers().process(remote_leader),
         }
     }
+
+    /// Over a context that the two leaders have agreed on.
+    pub(crate) fn to(engine: &'a Rc<Engine>, leader: Process, context: Context) -> Self {
+        let tag = 0;
+        let channel = Channel {
+            engine,
+            context,
+            tag,
+        };
+        Self { channel, leader }
+    }
 }
 
 /// What one leader tells the other, and then its own group.
@@ -39,9 +51,12 @@ impl<'a> Bridge<'a> {
 #[repr(C)]
 struct Introduction {
     id: ContextId,
-    /// The size of the remote group, or 0 if the leader has failed.
     size: u64,
+    /// The name of the job that all members are of, or [`SEVERAL_JOBS`].
+    job: u64,
 }
+
+const SEVERAL_JOBS: u64 = u64::MAX;
 
 impl Channel<'_> {
     async fn send<T: Pod>(self, to: Process, values: &[T]) -> Result<()> {
@@ -62,7 +77,7 @@ impl Channel<'_> {
 
     /// The lower process sends first, because a long message waits for its receive.
     async fn exchange<T: Pod>(self, peer: Process, ours: &[T], theirs: &mut [T]) -> Result<()> {
-        if self.engine.me().0 < peer.0 {
+        if self.engine.name_of(self.engine.me()) < self.engine.name_of(peer) {
             self.send(peer, ours).await?;
             self.receive(peer, theirs).await
         } else {
@@ -159,50 +174,116 @@ impl Comm {
         leader: u32,
         bridge: impl FnOnce() -> Result<Bridge<'a>>,
     ) -> Result<Rc<Self>> {
+        let bridge = async || bridge();
+        self.face_other_group(leader, ErrorClass::Other, bridge)
+            .await
+    }
+
+    /// [`create_inter`](Self::create_inter), for a leader that may have to wait for the other. The
+    /// rest of the group hears of its failure as an error of `class`.
+    pub(crate) async fn face_other_group<'a>(
+        self: &Rc<Self>,
+        leader: u32,
+        class: ErrorClass,
+        bridge: impl AsyncFnOnce() -> Result<Bridge<'a>>,
+    ) -> Result<Rc<Self>> {
         self.require_intra()?;
-        let meeting = match self.rank() == leader {
-            true => self.meet(bridge()).await,
-            false => Ok((ContextId::PENDING, Vec::new())),
-        };
-        // The group hears of its leader's failure, rather than waiting for it for ever.
-        let spread = self.collective(async |turn| {
-            let summary = |(id, members): &(_, Vec<_>)| Introduction {
-                id: *id,
-                size: members.len() as u64,
+        let engine = self.engine();
+        let meeting = self.collective(async |turn| {
+            let bridge = match self.rank() == leader {
+                true => Some(bridge().await.and_then(|bridge| self.vet(bridge))),
+                false => None,
             };
-            let mut news = [meeting.as_ref().map_or(Introduction::zeroed(), summary)];
-            turn.bcast_values(&mut news, leader).await?;
-            let (_, mut members) = meeting?;
-            if news[0].size == 0 {
-                return Err(error!(Other, "the local leader, rank {leader}, has failed"));
-            }
-            members.resize(news[0].size as usize, 0);
-            turn.bcast_values(&mut members, leader).await?;
-            Ok((news[0].id, members))
+            let talks = Talks {
+                turn,
+                leader,
+                class,
+                bridge,
+            };
+            let is_one_job = !self.group().iter().any(|it| engine.is_stranger(it));
+            let ours = Introduction {
+                id: context::mint(engine, 1),
+                size: self.size().into(),
+                job: if is_one_job {
+                    engine.strangers.job_name
+                } else {
+                    SEVERAL_JOBS
+                },
+            };
+            let [ours, theirs] = talks.trade(&[ours], 1, true).await?[..] else {
+                unreachable!("each leader gives one");
+            };
+            let size = theirs.size as usize;
+            let remote: Group = if is_one_job && theirs.job == ours.job {
+                let ranks = Vec::from_iter(self.group().iter().map(|member| member.0));
+                let ranks = talks.trade(&ranks, size, false).await?;
+                ranks.into_iter().map(Process).collect()
+            } else {
+                let contacts = turn.allgather_values(&[engine.contact()]).await?;
+                let contacts = talks.trade(&contacts, size, false).await?;
+                contacts
+                    .iter()
+                    .map(|it| engine.strangers.learn(it))
+                    .collect()
+            };
+            Ok((ours.id.min(theirs.id), remote))
         });
-        let (id, members) = spread.await?;
-        let remote: Group = members.into_iter().map(Process).collect();
+        let (id, remote) = meeting.await?;
         if remote.iter().any(|member| self.group().contains(member)) {
             return Err(error!(Comm, "the local and the remote group overlap"));
         }
         Ok(Rc::new(self.twin(id).facing(remote)))
     }
 
-    /// The leaders' part: they settle on an id and learn each other's groups.
-    async fn meet(&self, bridge: Result<Bridge<'_>>) -> Result<(ContextId, Vec<u32>)> {
-        let Bridge { channel, leader } = bridge?;
-        if self.group().contains(leader) {
+    fn vet<'a>(&self, bridge: Bridge<'a>) -> Result<Bridge<'a>> {
+        if self.group().contains(bridge.leader) {
             return Err(error!(Rank, "remote_leader is a member of the local group"));
         }
-        let ours = [Introduction {
-            id: context::mint(self.engine(), 1),
-            size: self.size().into(),
-        }];
-        let mut theirs = [Introduction::zeroed()];
-        channel.exchange(leader, &ours, &mut theirs).await?;
-        let local: Vec<u32> = self.group().iter().map(|member| member.0).collect();
-        let mut remote = vec![0; theirs[0].size as usize];
-        channel.exchange(leader, &local, &mut remote).await?;
-        Ok((ours[0].id.min(theirs[0].id), remote))
+        Ok(bridge)
+    }
+}
+
+/// A group's part in what its leader and the other leader tell each other.
+struct Talks<'a> {
+    turn: &'a Turn<'a>,
+    leader: u32,
+    class: ErrorClass,
+    /// The leader's.
+    bridge: Option<Result<Bridge<'a>>>,
+}
+
+impl Talks<'_> {
+    /// Gives every member the `len` values that the other leader has for `ours`. `with_ours` puts
+    /// this leader's before them.
+    async fn trade<T: Pod>(&self, ours: &[T], len: usize, with_ours: bool) -> Result<Vec<T>> {
+        let mut values = if with_ours { ours.to_vec() } else { Vec::new() };
+        let start = values.len();
+        values.resize(start + len, T::zeroed());
+        let traded = match self.bridge.clone() {
+            None => Ok(()),
+            Some(Err(error)) => Err(error),
+            Some(Ok(Bridge { channel, leader })) => {
+                channel.exchange(leader, ours, &mut values[start..]).await
+            }
+        };
+        self.share_outcome(traded).await?;
+        self.turn.bcast_values(&mut values, self.leader).await?;
+        Ok(values)
+    }
+
+    /// The group hears of its leader's failure, rather than waiting for it for ever.
+    async fn share_outcome(&self, outcome: Result<()>) -> Result<()> {
+        let leader = self.leader;
+        let failure = outcome.as_ref().err();
+        let news = failure.map(|it| format!("at the leader, rank {leader}: {it}"));
+        let mut news = news.unwrap_or_default().into_bytes();
+        let mut len = [news.len()];
+        self.turn.bcast_values(&mut len, leader).await?;
+        if len == [0] {
+            return Ok(());
+        }
+        news.resize(len[0], 0);
+        self.turn.bcast_values(&mut news, leader).await?;
+        outcome.and(Err(Error::new(self.class, String::from_utf8_lossy(&news))))
     }
 }

@@ -78,10 +78,10 @@ impl Comm {
     /// A colour that names the instance of `resource` that this rank is in.
     fn instance_of(&self, resource: Resource) -> Option<[u32; 2]> {
         let engine = self.engine();
-        let me = engine.me();
+        let (me, job) = (engine.me(), engine.strangers.job_name);
         // Ranks of an unguided split can choose different levels, so the level is part of the name.
         let within_node = match resource {
-            Resource::Job => return Some([0, 0]),
+            Resource::Job => return Some(bytemuck::cast(job)),
             Resource::Node => 0,
             Resource::Process => me.0,
             Resource::SharedMemory => {
@@ -94,7 +94,9 @@ impl Comm {
                 engine.locality_of(me).domain(level)? * Level::ALL.len() as u32 + level as u32
             }
         };
-        Some([engine.node_of(me), within_node])
+        // Each job numbers its own nodes and ranks.
+        let within_job: u64 = bytemuck::cast([engine.node_of(me), within_node]);
+        Some(bytemuck::cast(within_job ^ job))
     }
 
     async fn split_by(self: &Rc<Self>, mine: Choice) -> Result<Option<Rc<Self>>> {

@@ -5,7 +5,7 @@
 
 mod choice;
 mod signals;
-mod tcp;
+pub(crate) mod tcp;
 
 use std::cell::RefCell;
 use std::io;

@@ -38,7 +38,7 @@ pub fn open(site: &Site) -> io::Result<Opened> {
     })
 }
 
-fn destination(
+pub fn destination(
     (here, mine): (&str, &[Port]),
     Contact { host, address }: Contact,
     same_node: bool,
@@ -77,6 +77,14 @@ fn listen(site: &Site) -> io::Result<(Vec<TcpListener>, Vec<Port>)> {
         local_rank: site.local_rank,
         spans_nodes: site.spans_nodes,
     };
+    listen_as(&chooser, interfaces)
+}
+
+/// Listens on each of `interfaces` that `chooser` takes, the best first.
+pub fn listen_as(
+    chooser: &Chooser,
+    interfaces: Vec<Interface>,
+) -> io::Result<(Vec<TcpListener>, Vec<Port>)> {
     let (mut listeners, mut ports, mut objections) = (Vec::new(), Vec::new(), Vec::new());
     for candidate in chooser.judge(interfaces) {
         let Interface { name, address, .. } = &candidate.interface;

@@ -14,6 +14,9 @@ use crate::counters::IncidentKind;
 /// What a stored message takes beyond its payload: its entry, and the allocator's share.
 const OVERHEAD: usize = 80;
 
+/// The credit of a sender in a small job. Towards another job, whose size may be any, each has this.
+pub const LARGEST_WINDOW: usize = 1 << 20;
+
 #[inline(always)]
 pub fn cost(kind: u8, payload: usize) -> usize {
     if kind == wire::BARE_OFFER {
@@ -24,7 +27,7 @@ pub fn cost(kind: u8, payload: usize) -> usize {
 }
 
 pub struct Flow {
-    /// A sender's credit, the same on every rank.
+    /// A sender's credit, the same on every rank of a job.
     pub window: usize,
     limit: usize,
     /// The senders that were told "no room".
@@ -34,7 +37,7 @@ pub struct Flow {
 impl Flow {
     pub fn new(world_size: u32, limit: usize) -> Self {
         Self {
-            window: ((24 << 20) / world_size as usize).clamp(32 << 10, 1 << 20),
+            window: ((24 << 20) / world_size as usize).clamp(32 << 10, LARGEST_WINDOW),
             limit,
             held_off: Vec::new(),
         }

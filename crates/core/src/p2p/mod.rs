@@ -11,6 +11,7 @@ mod chooser;
 mod direct;
 mod envelope;
 mod flow;
+mod knock;
 mod matching;
 mod memo;
 mod partitioned;
@@ -32,6 +33,7 @@ pub use buffered::{AttachedBuffer, SendBuffer};
 pub use calls::{Mode, Peer, TAG_UPPER_BOUND};
 pub(crate) use chooser::Way;
 pub(crate) use envelope::Envelope;
+pub(crate) use knock::Visit;
 pub(crate) use partitioned::{PartitionedReceive, PartitionedSend};
 pub use probe::MatchedMessage;
 pub use send_receive::SendReceive;
@@ -50,6 +52,7 @@ pub(crate) struct Exchange {
     pub unexpected: matching::Unexpected,
     flow: flow::Flow,
     chooser: chooser::Chooser,
+    ports: knock::Ports,
     /// The partners with something queued.
     backlog: Vec<Process>,
     /// Offers that are not answered yet.
@@ -68,6 +71,7 @@ impl Exchange {
             unexpected: matching::Unexpected::default(),
             flow,
             chooser: chooser::Chooser::default(),
+            ports: knock::Ports::default(),
             backlog: Vec::new(),
             open_offers: 0,
             memos: memo::Memos::default(),
@@ -148,6 +152,7 @@ impl Exchange {
             wire::ASK_PIECES => self.stream(from, id, word, header.key as usize, false),
             wire::WITHDRAW => self.withdraw_offer(Envelope::of(from, header), word),
             wire::CREDIT => self.take_credit(from, header),
+            wire::KNOCK => self.hear_knock(from, header, word),
             kind => self.reject(from, format_args!("a message of unknown kind {kind}")),
         }
     }

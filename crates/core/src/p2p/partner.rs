@@ -7,9 +7,9 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use weft_transport::{Capabilities, Header};
 
-use super::Exchange;
+use super::{Envelope, Exchange, flow};
 use crate::counters::IncidentKind;
-use crate::request::{Phase, Role};
+use crate::request::{Phase, Request, Role};
 use crate::routes::{Route, Routes};
 use crate::{Error, Process, RequestId, Result, error};
 
@@ -40,6 +40,9 @@ pub struct Partners {
     known: Vec<Partner>,
     /// The peers that no transport reaches, and why.
     unreachable: FxHashMap<Process, Error>,
+    /// The processes of other jobs that were lost before they had finalized.
+    crashed: Vec<Process>,
+    world_size: u32,
     window: usize,
     pub any_failed: bool,
 }
@@ -50,6 +53,8 @@ impl Partners {
             places: vec![0; world_size as usize],
             known: Vec::new(),
             unreachable: FxHashMap::default(),
+            crashed: Vec::new(),
+            world_size,
             window,
             any_failed: false,
         }
@@ -84,23 +89,45 @@ impl Partners {
         lost.or_else(|| self.unreachable.get(&peer).cloned())
     }
 
+    /// Why a receive may wait for ever. One from any source does if a possible source has crashed.
+    pub fn failure_for(&mut self, receive: &Request) -> Option<Error> {
+        let source = match (receive.envelope.peer, &receive.comm) {
+            (Envelope::ANY_PEER, Some(comm)) => {
+                *self.crashed.iter().find(|&&it| comm.peers().contains(it))?
+            }
+            (peer, _) => Process(peer),
+        };
+        self.failure_of(source)
+    }
+
+    fn describe(&self, peer: Process) -> String {
+        match peer.0 < self.world_size {
+            true => format!("rank {}", peer.0),
+            false => "a process of another job".into(),
+        }
+    }
+
     #[cold]
     fn add(&mut self, peer: Process, routes: &mut Routes) -> Result<()> {
         let (route, mut limits) = routes.connect(peer).map_err(|cause| {
-            let failure = error!(Other, "cannot reach rank {}: {cause}", peer.0);
+            let failure = error!(Other, "cannot reach {}: {cause}", self.describe(peer));
             self.unreachable.insert(peer, failure.clone());
             self.any_failed = true;
             failure
         })?;
         // A sender may overdraw its credit by one message.
         limits.eager_limit = limits.eager_limit.min(self.window);
+        let credit = match peer.0 < self.world_size {
+            true => self.window,
+            false => flow::LARGEST_WINDOW,
+        };
         let tally = &mut routes.tally;
         tally.note(IncidentKind::PeerConnected, peer, limits.eager_limit);
-        tally.credit_got += self.window as u64;
+        tally.credit_got += credit as u64;
         self.known.push(Partner {
             route,
             limits,
-            credit: self.window as isize,
+            credit: credit as isize,
             owed: 0,
             is_full: false,
             told_full: false,
@@ -130,7 +157,8 @@ impl Exchange {
         self.requests.activity += 1;
         let failure = error!(
             ProcAborted,
-            "the connection to rank {} is lost: {cause}", peer.0
+            "the connection to {} is lost: {cause}",
+            self.partners.describe(peer)
         );
         if let Ok(partner) = self.partners.connect(peer, &mut self.routes) {
             partner.failure = Some(failure.clone());
@@ -145,6 +173,23 @@ impl Exchange {
         self.partners.any_failed = true;
         let is_awaited = self.fail_pending(peer, &failure);
         (failure, is_awaited)
+    }
+
+    /// No launcher ends this job for a process of another, so the receives from any source that it
+    /// might have matched fail too. False if none is pending.
+    #[cold]
+    pub fn note_crash(&mut self, stranger: Process) -> bool {
+        self.partners.crashed.push(stranger);
+        let waiting = self.requests.live().filter(|(_, request)| {
+            (request.role, request.phase) == (Role::Receive, Phase::Waiting)
+        });
+        let doomed = waiting.filter_map(|(id, it)| Some((id, self.partners.failure_for(it)?)));
+        let doomed = Vec::from_iter(doomed);
+        for (id, failure) in &doomed {
+            self.posted.withdraw(self.requests[*id].envelope, *id);
+            self.requests.conclude(*id, Err(failure.clone()));
+        }
+        !doomed.is_empty()
     }
 
     /// Completes with `failure` all that is pending with a peer. False if nothing is.

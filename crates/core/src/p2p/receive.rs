@@ -65,7 +65,7 @@ impl Exchange {
             self.deliver(id, envelope, message.kind(), message.payload());
             return true;
         }
-        let failure = self.partners.failure_of(pattern.process());
+        let failure = self.partners.failure_for(&self.requests[id]);
         failure
             .map(|failure| self.requests.conclude(id, Err(failure)))
             .is_some()

@@ -29,6 +29,8 @@ pub const WITHDRAWN: u8 = 7;
 pub const WITHDRAW: u8 = 8;
 /// The tag is credit given back. A non-zero key says that the receiver has no room for payloads.
 pub const CREDIT: u8 = 9;
+/// A step in connecting at the port in the payload. The tag says which, and the key names the attempt.
+pub const KNOCK: u8 = 20;
 /// For the handler of active messages.
 pub const ACTIVE: u8 = 10;
 /// [`ASK`] for a buffer with gaps, where a bulk transfer cannot be placed.

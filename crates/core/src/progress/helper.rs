@@ -115,6 +115,12 @@ impl Engine {
         }
     }
 
+    /// Undoes [`stop_helper`](Self::stop_helper).
+    pub(crate) fn allow_helper(&self) {
+        self.helper.signals.wanted.store(false, Relaxed);
+        self.helper.signals.stop.store(false, Relaxed);
+    }
+
     /// Serves traffic until the program is back, or nothing is left to serve. True if there was any.
     fn stand_in(&self, gate: &Gate) -> bool {
         let (signals, handovers, activity) =

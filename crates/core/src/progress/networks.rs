@@ -1,6 +1,7 @@
 //! Polling the networks. Each look costs a system call, which is more than a whole message in shared
 //! memory, so the looks grow rare while a rank's traffic stays on its node.
 
+use std::io::ErrorKind;
 use std::time::{Duration, Instant};
 
 use weft_transport::Event;
@@ -104,7 +105,14 @@ impl Engine {
                         let exchange = &mut self.exchange.borrow_mut();
                         let is_first = !exchange.partners.any_failed;
                         let (loss, is_awaited) = exchange.fail(peer, &cause);
-                        if is_awaited || !exchange.routes.peers_may_leave {
+                        if self.is_stranger(peer) {
+                            // Another job may finalize, or even fail, and leave this one running.
+                            if cause.kind() != ErrorKind::NotConnected
+                                && exchange.note_crash(peer) | is_awaited
+                            {
+                                self.surroundings.lose_peer(&loss, is_first, true);
+                            }
+                        } else if is_awaited || !exchange.routes.peers_may_leave {
                             self.surroundings.lose_peer(&loss, is_first, is_awaited);
                         }
                     }

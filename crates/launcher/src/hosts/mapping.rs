@@ -116,6 +116,31 @@ impl Slots {
         self.hosts.iter().map(|host| u64::from(host.slots)).sum()
     }
 
+    pub fn skip(&mut self, slots: u32) {
+        for _ in 0..u64::from(slots) % self.count() {
+            self.take();
+        }
+    }
+
+    /// The slots that are not taken, as a list for `--host`. It is empty if this host is the only one.
+    pub fn spare(&self, own_name: &str) -> String {
+        /// The list has to fit in a variable.
+        const LONGEST: usize = 64 << 10;
+        let mut list = String::new();
+        if self.hosts.iter().all(|host| host.name == own_name) {
+            return list;
+        }
+        for (host, free) in self.hosts.iter().zip(&self.free) {
+            if *free > 0 && list.len() < LONGEST {
+                list += &match host.name.contains(':') {
+                    true => format!("[{}]:{free},", host.name),
+                    false => format!("{}:{free},", host.name),
+                };
+            }
+        }
+        list
+    }
+
     fn take(&mut self) -> &Host {
         if self.all_free == 0 {
             self.free = self.hosts.iter().map(|host| host.slots).collect();

@@ -16,7 +16,7 @@ use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 use rustix::io::retry_on_intr;
 use rustix::pipe::{PipeFlags, pipe_with};
 use rustix::process::WaitOptions;
-use weft_bootstrap::desk::{self, Answer, Caller, Desk, Request};
+use weft_bootstrap::desk::{self, Answer, Caller, Desk, Origin, Request};
 use weft_bootstrap::{Description, Roster};
 use weft_topology::{Binding, Machine, range_list};
 
@@ -284,6 +284,7 @@ impl<'a> Node<'a> {
         if rank.is_taken(caller.pid) {
             return Ok(self.desk.answer(caller, Answer::Alone)?);
         }
+        let is_returning = rank.was_member(caller.pid);
         let Some(round) = rank.join(caller.pid, seat.finalized()) else {
             let reason = format!(
                 "an earlier program of rank {} did not finalize",
@@ -296,7 +297,10 @@ impl<'a> Node<'a> {
         let (memory, holders) = match self.memories.remove(&round) {
             Some(entry) => entry,
             None => {
-                (self.report)(Event::Joined(round));
+                // A program that opens a session after MPI_Finalize may not need the other ranks.
+                if !is_returning {
+                    (self.report)(Event::Joined(round));
+                }
                 (
                     desk::node_memory().context("cannot create shared memory")?,
                     0,
@@ -306,6 +310,14 @@ impl<'a> Node<'a> {
         let welcome = Answer::Welcome {
             roster: self.roster.file(),
             memory: memory.as_fd(),
+            origin: Origin {
+                name: weft_bootstrap::name_from((self.plan.secret, round)),
+                parent_port: if round == 1 {
+                    self.plan.parent_port.clone()
+                } else {
+                    String::new()
+                },
+            },
         };
         self.desk.answer(caller, welcome)?;
         if holders + 1 < self.roster.seats().len() {

@@ -78,6 +78,10 @@ impl Rank {
         self.ended || self.member.as_ref().is_some_and(|(pid, _)| *pid != caller)
     }
 
+    pub fn was_member(&self, caller: Pid) -> bool {
+        self.last_member == Some(caller)
+    }
+
     /// Makes `caller` the member and returns how often the rank has now joined, unless its
     /// previous member did not finalize.
     pub fn join(&mut self, caller: Pid, finalized: bool) -> Option<u32> {

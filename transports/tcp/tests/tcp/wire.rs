@@ -9,7 +9,7 @@ use weft_transport::Transport;
 
 use crate::ranks::{LOOPBACK, Rank, SECRET, eventually, receive, try_receive, try_send};
 
-const GREETING: usize = 88;
+const GREETING: usize = 96;
 const PROOF: usize = 32;
 
 /// Rank 0 has called rank 1, and the test holds the middle of the connection.
