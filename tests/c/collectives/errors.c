@@ -67,11 +67,29 @@ static void different_roots(void)
     }
 }
 
+/* The standard forbids this, but it works on MPICH, and mpi4py's tests do it. */
+static void ranks_disagree_on_whether_a_nonblocking_call_comes_first(void)
+{
+    for (int early = 0; early < world_size; early++) {
+        int sum = world_rank, largest = world_rank;
+        MPI_Request request;
+        if (world_rank == early)
+            MPI_Iallreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, WORLD, &request);
+        MPI_Allreduce(MPI_IN_PLACE, &largest, 1, MPI_INT, MPI_MAX, WORLD);
+        if (world_rank != early)
+            MPI_Iallreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, WORLD, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        CHECK_EQ(largest, world_size - 1);
+        CHECK_EQ(sum, world_size * (world_size - 1) / 2);
+    }
+}
+
 int main(int argc, char **argv)
 {
     test_init(argc, argv);
     RUN(bad_arguments);
     RUN(truncation);
+    RUN(ranks_disagree_on_whether_a_nonblocking_call_comes_first);
     RUN(different_roots);
     return test_finish();
 }

@@ -15,6 +15,8 @@ use crate::{Comm, Engine, RequestId, Result, Status};
 /// Tags below this one number the calls on a communicator, so that what an erroneous call leaves
 /// behind cannot match a later one.
 const CALL_TAGS: u32 = 1 << 30;
+/// Each of a communicator's two lanes has this many of them.
+const LANE_TAGS: u32 = CALL_TAGS / 2;
 /// Neighbourhood calls post all their messages at once, and so share a tag.
 pub(super) const NEIGHBOR_TAG: i32 = CALL_TAGS as i32;
 /// Persistent requests have the tags in between.
@@ -22,8 +24,9 @@ const FINALIZE_TAG: i32 = i32::MAX;
 
 /// A sequence of collectives that all members call in the same order. They run one at a time.
 ///
-/// A communicator has a lane. So has each persistent request, because ranks may start those in
-/// different orders.
+/// A communicator has a lane, and one more for its nonblocking collectives. The standard puts both
+/// kinds in one order, but programs written for MPICH mix them freely. Each persistent request has
+/// a lane too, because ranks may start those in different orders.
 #[derive(Default)]
 pub(crate) struct Lane {
     issued: Cell<u32>,
@@ -174,7 +177,7 @@ impl Comm {
         let comm = self.clone();
         let ticket = comm.collectives.take_ticket();
         async move {
-            let channel = comm.channel((ticket % CALL_TAGS) as i32, false);
+            let channel = comm.channel((ticket % LANE_TAGS) as i32, false);
             comm.collectives.serve(&comm, ticket, channel, body).await
         }
     }
@@ -183,7 +186,7 @@ impl Comm {
     #[inline]
     pub fn run_collective<T>(&self, body: impl AsyncFnOnce(&Turn) -> Result<T>) -> Result<T> {
         let ticket = self.collectives.take_ticket();
-        let channel = self.channel((ticket % CALL_TAGS) as i32, true);
+        let channel = self.channel((ticket % LANE_TAGS) as i32, true);
         self.engine()
             .block_on(self.collectives.serve(self, ticket, channel, body))
     }
@@ -194,7 +197,7 @@ impl Comm {
     pub fn run_one<A>(&self, arguments: &A, start: impl Start<A>) -> Result<()> {
         let (lane, engine) = (&self.collectives, self.engine());
         let ticket = lane.take_ticket();
-        let channel = self.channel((ticket % CALL_TAGS) as i32, true);
+        let channel = self.channel((ticket % LANE_TAGS) as i32, true);
         let plan = match lane.ready_plan(ticket) {
             Some(plan) => plan,
             None => block_on_boxed(engine, lane.await_plan(self, ticket, channel))?,
@@ -217,10 +220,10 @@ impl Comm {
         arguments: A,
         start: impl Start<A> + 'static,
     ) -> Result<RequestId> {
-        let (comm, ticket) = (self.clone(), self.collectives.take_ticket());
+        let (comm, ticket) = (self.clone(), self.nonblocking.take_ticket());
         self.spawn(async move {
-            let channel = comm.channel((ticket % CALL_TAGS) as i32, false);
-            comm.collectives
+            let channel = comm.channel((LANE_TAGS + ticket % LANE_TAGS) as i32, false);
+            comm.nonblocking
                 .serve(&comm, ticket, channel, async |turn| {
                     start(&arguments, turn).await
                 })
@@ -233,7 +236,7 @@ impl Comm {
     #[inline]
     pub(crate) async fn prompt_barrier(&self, serving: bool) -> Result<()> {
         let ticket = self.collectives.take_ticket();
-        let channel = self.channel((ticket % CALL_TAGS) as i32, !serving);
+        let channel = self.channel((ticket % LANE_TAGS) as i32, !serving);
         self.collectives
             .serve(self, ticket, channel, async |turn| turn.barrier().await)
             .await

@@ -21,6 +21,7 @@ pub struct Comm {
     pub(super) topology: Option<Rc<Topology>>,
     pub(super) child_ids: Cell<Batch>,
     pub(crate) collectives: Lane,
+    pub(crate) nonblocking: Lane,
     pub send_buffer: crate::SendBuffer,
     /// Whatever the front end keeps with a communicator.
     pub attachment: OnceCell<Rc<dyn Any>>,
@@ -53,6 +54,7 @@ impl Comm {
             topology: None,
             child_ids: Cell::default(),
             collectives: Lane::default(),
+            nonblocking: Lane::default(),
             send_buffer: crate::SendBuffer::default(),
             attachment: OnceCell::new(),
         }
