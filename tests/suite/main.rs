@@ -13,6 +13,7 @@ mod launch;
 mod network;
 mod p2p;
 mod prebuilt;
+mod processes;
 mod rdma;
 mod rma;
 mod single_machine;

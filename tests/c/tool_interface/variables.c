@@ -127,8 +127,8 @@ static void a_written_setting_takes_effect(void)
     OK(MPI_T_pvar_start(session, held_off));
     for (int i = 0; i < MESSAGES; i++)
         MPI_Isend(data, sizeof data, MPI_BYTE, 1 - world_rank, 0, WORLD, &requests[i]);
-    signal_rank(1 - world_rank);
-    await_rank(1 - world_rank);
+    MPI_Sendrecv(NULL, 0, MPI_BYTE, 1 - world_rank, 1, NULL, 0, MPI_BYTE, 1 - world_rank, 1, WORLD,
+                 MPI_STATUS_IGNORE);
     CHECK_EQ(value(held_off), 1);
     for (int i = 0; i < MESSAGES; i++)
         MPI_Recv(text, sizeof data, MPI_BYTE, 1 - world_rank, 0, WORLD, MPI_STATUS_IGNORE);
