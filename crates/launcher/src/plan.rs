@@ -8,6 +8,7 @@ use anyhow::{Context, Error, Result, ensure};
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 use weft_bootstrap::Secret;
+use weft_bootstrap::variables::{LAUNCH_AGENT, LAUNCH_METHOD, SPARE_SLOTS};
 use weft_topology::{BindError, Binding, Level, Machine, Policy};
 
 use crate::command_line::{CommandLine, JobOptions, MAX_RANKS};
