@@ -82,20 +82,20 @@ fn the_header_is_strict_c_and_cxx() {
     }
 }
 
-/// The names that a library exports for programs, and not for its own Fortran or tool layers.
-fn public_symbols(library: &Path) -> BTreeSet<String> {
+pub fn symbols(library: &Path) -> BTreeSet<String> {
     let listing = output_of(
         Command::new("nm")
             .args(["-D", "--defined-only", "-j"])
             .arg(library),
     );
+    listing.lines().map(str::to_owned).collect()
+}
+
+/// The names that a library exports for programs, and not for its own Fortran or tool layers.
+fn public_symbols(library: &Path) -> BTreeSet<String> {
     let prefixes = ["MPI_", "PMPI_", "MPIX_", "PMPIX_", "MPIR_Dup_fn"];
-    let is_public = |name: &&str| prefixes.iter().any(|prefix| name.starts_with(prefix));
-    listing
-        .lines()
-        .filter(is_public)
-        .map(str::to_owned)
-        .collect()
+    let is_public = |name: &String| prefixes.iter().any(|prefix| name.starts_with(prefix));
+    symbols(library).into_iter().filter(is_public).collect()
 }
 
 #[test]

@@ -8,6 +8,7 @@ mod comm;
 mod datatype;
 mod environment;
 mod faults;
+mod fortran;
 mod io;
 mod launch;
 mod network;

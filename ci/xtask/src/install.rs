@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use crate::{packages, workspace};
+use crate::{fortran, packages, workspace};
 
 const CRATES: &[&str] = &[
     "weft-launcher",
@@ -18,6 +18,7 @@ const CRATES: &[&str] = &[
     "weft-abi-mpich",
     "weft-abi-cxx",
     "weft-abi-audit",
+    "weft-abi-fortran",
 ];
 
 /// Each file that cargo builds, its place in the prefix, and its other names in that folder.
@@ -40,7 +41,7 @@ const BUILT: &[(&str, &str, &[&str])] = &[
     ("libweft_audit.so", "lib/mpich/libweft_audit.so", &[]),
 ];
 
-const PKG_CONFIG: &str = concat!(
+pub const PKG_CONFIG: &str = concat!(
     "prefix=${pcfiledir}/../..
 libdir=${prefix}/lib
 includedir=${prefix}/include
@@ -81,6 +82,7 @@ pub fn run(prefix: &Path) -> Result<()> {
     let aliases = ["mpi.pc", "mpi-c.pc", "mpi-cxx.pc"];
     let pkg_config = prefix.join("lib/pkgconfig/weft.pc");
     put(&pkg_config, PKG_CONFIG.as_bytes(), 0o644, &aliases)?;
+    fortran::install(prefix)?;
     eprintln!("Weft is installed in {}", prefix.display());
     Ok(())
 }
@@ -93,7 +95,7 @@ pub fn for_development() -> Result<PathBuf> {
 }
 
 /// Writes a file and links to it. What is right already keeps its date, so make rebuilds nothing.
-fn put(file: &Path, contents: &[u8], mode: u32, aliases: &[&str]) -> Result<()> {
+pub fn put(file: &Path, contents: &[u8], mode: u32, aliases: &[&str]) -> Result<()> {
     if fs::read(file).ok().as_deref() != Some(contents) {
         replace(file, |fresh| {
             fs::write(fresh, contents)?;

@@ -42,6 +42,14 @@ const TIERS: &[(&str, &[Package])] = &[
             ("openssh-client", Sign::Program("ssh")),
         ],
     ),
+    (
+        "fortran",
+        &[
+            ("gfortran", Sign::Program("gfortran")),
+            ("mpich", Sign::Program("mpifort.mpich")),
+            ("libmpich-dev", Sign::Library("mpich")),
+        ],
+    ),
     ("prebuilt", &[("netpipe-mpich2", Sign::Program("NPmpich2"))]),
     (
         "rdma",

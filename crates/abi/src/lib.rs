@@ -10,6 +10,7 @@ mod call;
 mod classes;
 mod constants;
 pub mod express;
+pub mod fortran;
 pub mod hooks;
 mod objects;
 mod raise;

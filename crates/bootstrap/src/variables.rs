@@ -16,12 +16,13 @@ pub const SPARE_SLOTS: &str = "WEFT_SPARE_SLOTS";
 pub const LAUNCH_METHOD: &str = "WEFT_LAUNCH_METHOD";
 pub const LAUNCH_AGENT: &str = "WEFT_LAUNCH_AGENT";
 
-/// The compilers that mpicc and mpicxx run.
+/// The compilers that mpicc, mpicxx and mpifort run.
 pub const CC: &str = "WEFT_CC";
 pub const CXX: &str = "WEFT_CXX";
+pub const FC: &str = "WEFT_FC";
 
 /// None of these is a misspelt setting.
-pub const ALL: [&str; 11] = [
+pub const ALL: [&str; 12] = [
     RANK,
     SIZE,
     LOCAL_RANK,
@@ -33,6 +34,7 @@ pub const ALL: [&str; 11] = [
     LAUNCH_AGENT,
     CC,
     CXX,
+    FC,
 ];
 
 /// Reads a number that a launcher must have set.

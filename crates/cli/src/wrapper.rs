@@ -10,14 +10,13 @@ use anyhow::{Context, Result, bail};
 use weft_bootstrap::variables;
 use weft_launcher::Prefix;
 
-const LIBRARY: &str = "mpi_abi";
-
 pub struct Language {
     wrapper: &'static str,
     compiler: &'static str,
     /// The variable and the option that name another compiler.
     variable: &'static str,
     option: &'static str,
+    libraries: &'static [&'static str],
 }
 
 pub const C: Language = Language {
@@ -25,6 +24,7 @@ pub const C: Language = Language {
     compiler: "cc",
     variable: variables::CC,
     option: "-cc=",
+    libraries: &["mpi_abi"],
 };
 
 pub const CXX: Language = Language {
@@ -32,6 +32,15 @@ pub const CXX: Language = Language {
     compiler: "c++",
     variable: variables::CXX,
     option: "-cxx=",
+    libraries: C.libraries,
+};
+
+pub const FORTRAN: Language = Language {
+    wrapper: "mpifort",
+    compiler: "gfortran",
+    variable: variables::FC,
+    option: "-fc=",
+    libraries: &["mpifort_abi", "mpi_abi"],
 };
 
 impl Language {
@@ -47,7 +56,7 @@ impl Language {
         let prefix = Prefix::of_this_program()?;
         let (include, lib) = (prefix.join("include"), prefix.join("lib"));
         let compile = vec![flag("-I", &include)];
-        let link = link_flags(&lib);
+        let link = link_flags(&lib, self.libraries);
         let compiler = self.take_compiler(&mut arguments)?;
         let query = take_query(&mut arguments);
         let only_shows = query.is_some() && arguments.is_empty();
@@ -72,7 +81,7 @@ impl Language {
             Some("showme:link" | "show-link-info") => link,
             Some("showme:incdirs") => vec![include.into()],
             Some("showme:libdirs") => vec![lib.into()],
-            Some("showme:libs") => vec![LIBRARY.into()],
+            Some("showme:libs") => self.libraries.iter().map(Into::into).collect(),
             Some("showme:version") => vec!["Weft".into(), env!("CARGO_PKG_VERSION").into()],
             Some(other) => bail!("unknown query -{other}"),
         };
@@ -121,7 +130,7 @@ fn links(arguments: &[OsString]) -> bool {
     arguments.iter().any(is_input) && !arguments.iter().any(stops)
 }
 
-fn link_flags(lib: &Path) -> Vec<OsString> {
+fn link_flags(lib: &Path, libraries: &[&str]) -> Vec<OsString> {
     // -Wl, is what build systems understand best, but it splits its value at commas.
     let run_path = match lib.as_os_str().as_encoded_bytes().contains(&b',') {
         false => vec!["-Wl,-rpath".into(), flag("-Wl,", lib)],
@@ -132,12 +141,8 @@ fn link_flags(lib: &Path) -> Vec<OsString> {
             lib.into(),
         ],
     };
-    [
-        vec![flag("-L", lib)],
-        run_path,
-        vec![flag("-l", LIBRARY.as_ref())],
-    ]
-    .concat()
+    let libraries = libraries.iter().map(|name| flag("-l", name.as_ref()));
+    [vec![flag("-L", lib)], run_path, libraries.collect()].concat()
 }
 
 fn flag(option: &str, value: &Path) -> OsString {

@@ -15,6 +15,10 @@ pub fn exports(abi: Abi) -> String {
         "use std::ffi::c_void;\n\
          use weft_abi::{Abi, Entry, checked, export, express, hooks::Function};\n",
     );
+    source += &format!(
+        "#[unsafe(no_mangle)]\nunsafe extern \"C\" fn weft_constant(name: *const c_void) -> isize \
+         {{ unsafe {{ weft_abi::fortran::constant(name.cast(), Abi::{abi:?}) }} }}\n"
+    );
     for (index, procedure) in procedures().iter().enumerate() {
         for symbol in procedure.symbols(abi) {
             source += &functions(index, procedure, &symbol, abi);

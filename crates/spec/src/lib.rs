@@ -6,6 +6,7 @@
 mod checks;
 mod constant;
 mod exports;
+pub mod fortran;
 mod header;
 mod kind;
 mod procedure;

@@ -107,7 +107,7 @@ fn split_marks<const N: usize>(
 }
 
 impl Procedure {
-    fn parse(row: &'static str) -> Option<Self> {
+    pub(crate) fn parse(row: &'static str) -> Option<Self> {
         let (signature, body) = match row.split_once(" = ") {
             Some((signature, body)) => (signature, Some(body)),
             None => (row, None),

@@ -12,11 +12,13 @@
 use core::ffi::{c_int, c_uint};
 
 const OWN_NAME: &[u8] = b"libweft_audit.so";
-const REDIRECTED: [&[u8]; 4] = [
+const REDIRECTED: [&[u8]; 6] = [
     b"libmpi.so.12",
     b"libmpich.so.12",
     b"libmpicxx.so.12",
     b"libmpichcxx.so.12",
+    b"libmpifort.so.12",
+    b"libmpichfort.so.12",
 ];
 
 /// `la_objsearch`'s flag for a name as the program gave it, before any search.

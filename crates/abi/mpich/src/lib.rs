@@ -15,14 +15,6 @@ static MPI_UNWEIGHTED: &Sentinel = &sentinels::UNWEIGHTED;
 static MPI_WEIGHTS_EMPTY: &Sentinel = &sentinels::WEIGHTS_EMPTY;
 #[unsafe(no_mangle)]
 static MPI_T_PVAR_ALL_HANDLES: &Sentinel = &sentinels::ALL_PVAR_HANDLES;
-#[unsafe(no_mangle)]
-static MPI_F_STATUS_IGNORE: &Sentinel = &sentinels::FORTRAN_STATUS_IGNORE;
-#[unsafe(no_mangle)]
-static MPI_F_STATUSES_IGNORE: &Sentinel = &sentinels::FORTRAN_STATUS_IGNORE;
-#[unsafe(no_mangle)]
-static MPI_F08_STATUS_IGNORE: &Sentinel = &sentinels::FORTRAN_STATUS_IGNORE;
-#[unsafe(no_mangle)]
-static MPI_F08_STATUSES_IGNORE: &Sentinel = &sentinels::FORTRAN_STATUS_IGNORE;
 
 /// `MPI_COMM_DUP_FN`, `MPI_TYPE_DUP_FN` and `MPI_WIN_DUP_FN`.
 ///

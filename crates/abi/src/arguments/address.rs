@@ -5,8 +5,8 @@ use std::fmt;
 
 use super::integer::Integer;
 use super::null_pointer;
-use crate::Abi;
 use crate::prelude::*;
+use crate::{Abi, fortran};
 
 /// Linux maps nothing below this address.
 const FIRST_PAGE_END: usize = 4096;
@@ -66,6 +66,11 @@ impl Address {
         self.buffer(count, datatype.get()?)
     }
 
+    /// Memory that the library keeps cannot be an array section with gaps (MPI 5.0, 19.1.12).
+    pub fn require_contiguous(self) -> Result<()> {
+        refuse_section(self.pointer, self.name)
+    }
+
     /// Writes to a `void*` that really points to a pointer, as in `MPI_Alloc_mem`.
     pub fn store<T>(self, value: *mut T) -> Result<()> {
         self.put(value)
@@ -94,6 +99,17 @@ impl Address {
     }
 }
 
+fn refuse_section(pointer: *mut u8, name: &str) -> Result<()> {
+    if pointer.addr() != fortran::SECTION_WITH_GAPS {
+        return Ok(());
+    }
+    Err(error!(
+        Buffer,
+        "{name} is an array section with gaps, which this call cannot take or its count and \
+         datatype do not fit: pass a contiguous array"
+    ))
+}
+
 /// Null is `MPI_BOTTOM`, which is valid with a datatype that holds absolute addresses.
 #[cold]
 fn check_constant(
@@ -103,6 +119,7 @@ fn check_constant(
     count: usize,
     datatype: &Datatype,
 ) -> Result<()> {
+    refuse_section(pointer, name)?;
     let first_byte = (pointer as isize).wrapping_add(datatype.true_lb());
     if count == 0 || datatype.size() == 0 {
         Ok(())

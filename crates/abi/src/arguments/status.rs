@@ -7,7 +7,7 @@ use weft_core::{Peer, Status};
 
 use super::null_pointer;
 use crate::prelude::*;
-use crate::{Abi, sentinels};
+use crate::{Abi, fortran};
 
 /// A pointer to a status, or to the first of an array, or `MPI_STATUS_IGNORE`.
 #[derive(Clone, Copy)]
@@ -45,7 +45,7 @@ impl StatusPlace {
 
     /// The status, for a call that cannot do without one.
     pub fn get(self) -> Result<Fields> {
-        let is_real = !sentinels::FORTRAN_STATUS_IGNORE.is_at(self.pointer);
+        let is_real = !fortran::is_ignored_status(self.pointer);
         let fields = self.for_results(1)?.at(0).filter(|_| is_real);
         fields.ok_or_else(|| error!(Arg, "{} = MPI_STATUS_IGNORE cannot be used here", self.name))
     }

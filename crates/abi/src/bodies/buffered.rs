@@ -11,6 +11,7 @@ fn attached(buffer: Address, size: Int) -> Result<AttachedBuffer> {
     } else {
         Some(size.get()?)
     };
+    buffer.require_contiguous()?;
     if buffer.pointer.is_null() && size != Some(0) {
         return Err(error!(Buffer, "buffer = NULL cannot be attached"));
     }

@@ -121,6 +121,7 @@ pub fn create(
     info: Option<&Info>,
     comm: &Rc<Comm>,
 ) -> Result<RawHandle> {
+    base.require_contiguous()?;
     if base.pointer.is_null() && size > 0 {
         return Err(error!(Base, "base = NULL cannot hold {size} bytes"));
     }
@@ -181,6 +182,7 @@ pub fn shared_query(_: &Call, win: &Win, rank: Int, base: Address) -> Result<(us
 }
 
 pub fn attach(_: &Call, win: &Win, base: Address, size: usize) -> Result<()> {
+    base.require_contiguous()?;
     if base.pointer.is_null() && size > 0 {
         return Err(error!(Base, "base = NULL cannot hold {size} bytes"));
     }

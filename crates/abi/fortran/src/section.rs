@@ -1,0 +1,241 @@
+//! Array sections, as gfortran describes them to a dummy argument of assumed rank.
+
+use crate::Place;
+use crate::arguments::{Handles, place_of};
+use crate::entries::*;
+
+/// gfortran's own descriptor, unchanged since release 8. Programs built for MPICH pass it, and it
+/// costs less to fill than the one of `ISO_Fortran_binding.h`.
+#[repr(C)]
+pub struct Descriptor {
+    pub first: Place,
+    offset: isize,
+    element_bytes: isize,
+    version: i32,
+    rank: u8,
+    data_type: u8,
+    attribute: i16,
+    /// The bytes that a stride of 1 stands for.
+    span: isize,
+    dimensions: [Dimension; 0],
+}
+
+#[repr(C)]
+struct Dimension {
+    stride: isize,
+    lower: isize,
+    upper: isize,
+}
+
+impl Dimension {
+    #[inline(always)]
+    fn extent(&self) -> isize {
+        self.upper.wrapping_sub(self.lower).wrapping_add(1)
+    }
+}
+
+/// The descriptor at `place`, and its dimensions.
+#[inline(always)]
+unsafe fn describe<'a>(place: Place) -> (&'a Descriptor, &'a [Dimension]) {
+    let descriptor = place.cast::<Descriptor>();
+    // SAFETY: see the crate. A descriptor ends with as many dimensions as its rank.
+    unsafe {
+        let (first, rank) = (&raw const (*descriptor).dimensions, (*descriptor).rank);
+        let dimensions = std::slice::from_raw_parts(first.cast(), rank.into());
+        (&*descriptor, dimensions)
+    }
+}
+
+pub unsafe fn first_element(place: Place) -> Place {
+    // SAFETY: see the crate.
+    unsafe { describe(place) }.0.first
+}
+
+/// The address of an array that plainly has no gaps. It may be of assumed size.
+#[inline(always)]
+pub unsafe fn dense(place: Place) -> Option<Place> {
+    // SAFETY: see the crate.
+    let (descriptor, dimensions) = unsafe { describe(place) };
+    let mut elements = 1isize;
+    for dimension in dimensions {
+        if dimension.stride != elements || descriptor.span > descriptor.element_bytes {
+            return None;
+        }
+        elements = elements.wrapping_mul(dimension.extent());
+    }
+    Some(descriptor.first)
+}
+
+/// `count` things, `stride` bytes apart.
+#[derive(Clone, Copy)]
+struct Repeat {
+    count: usize,
+    stride: isize,
+}
+
+/// Runs of adjacent bytes, repeated in one or more dimensions, the fastest first.
+pub struct Section {
+    first: Place,
+    run: usize,
+    repeats: Vec<Repeat>,
+}
+
+impl Section {
+    /// `None` if it has no gaps after all, or no elements. It lasts as long as the array.
+    pub unsafe fn with_gaps(place: Place) -> Option<Self> {
+        // SAFETY: see the crate.
+        let (descriptor, dimensions) = unsafe { describe(place) };
+        let mut run = descriptor.element_bytes as usize;
+        let mut repeats = Vec::new();
+        for dimension in dimensions.iter().filter(|each| each.extent() != 1) {
+            let count = usize::try_from(dimension.extent()).unwrap_or(0);
+            let stride = dimension.stride * descriptor.span.max(descriptor.element_bytes);
+            match repeats.is_empty() && stride == run as isize {
+                true => run *= count,
+                false => repeats.push(Repeat { count, stride }),
+            }
+        }
+        let first = descriptor.first;
+        let section = Self {
+            first,
+            run,
+            repeats,
+        };
+        (section.bytes() > 0 && !section.repeats.is_empty()).then_some(section)
+    }
+
+    pub fn bytes(&self) -> usize {
+        let runs: usize = self.repeats.iter().map(|each| each.count).product();
+        self.run * runs
+    }
+
+    /// Copies the elements to `packed` or, if `UNPACK`, from it.
+    ///
+    /// # Safety
+    /// The array still exists, and `packed` has room for [`Self::bytes`].
+    pub unsafe fn copy<const UNPACK: bool>(&self, packed: Place) {
+        // SAFETY: the caller's promise.
+        unsafe { copy::<UNPACK>(self.first, self.run, &self.repeats, packed) };
+    }
+
+    /// A committed datatype for the first `count` elements of `datatype` in the packed section.
+    /// `None` if the section is too short, or if a gap could fall inside such an element.
+    pub fn datatype(&self, count: usize, datatype: usize) -> Option<Datatype> {
+        let extent = tiling_extent(datatype).filter(|extent| self.run.is_multiple_of(*extent))?;
+        if count > self.bytes() / extent {
+            return None;
+        }
+        let run = Repeat {
+            count: self.run / extent,
+            stride: extent as isize,
+        };
+        // Each level repeats the whole of the one below, which has `size` elements.
+        let (mut levels, mut wholes) = (Vec::new(), Vec::new());
+        let (mut below, mut size) = (datatype, 1);
+        for repeat in std::iter::once(run).chain(self.repeats.iter().copied()) {
+            levels.push((repeat.stride, below, size));
+            let whole = Datatype::repeated(repeat, below)?;
+            (below, size) = (whole.0, size * repeat.count);
+            wholes.push(whole);
+        }
+        let (mut parts, mut offset, mut left) = (Vec::new(), 0, count);
+        for (stride, below, size) in levels.into_iter().rev() {
+            let count = left / size;
+            if count > 0 {
+                parts.push((offset, Datatype::repeated(Repeat { count, stride }, below)?));
+            }
+            (offset, left) = (offset + count as isize * stride, left % size);
+        }
+        Datatype::joined(&parts)
+    }
+}
+
+/// Returns the end of what it used of `packed`.
+unsafe fn copy<const UNPACK: bool>(
+    first: Place,
+    run: usize,
+    repeats: &[Repeat],
+    packed: Place,
+) -> Place {
+    let (&Repeat { count, stride }, inner) = repeats.split_last().expect("a section has gaps");
+    let places = (0..count as isize).map(|index| first.wrapping_offset(index * stride));
+    // SAFETY: as for `Section::copy`.
+    unsafe {
+        if !inner.is_empty() {
+            return places.fold(packed, |at, place| copy::<UNPACK>(place, run, inner, at));
+        }
+        // A length that the compiler knows becomes a load and a store.
+        match run {
+            4 => copy_runs::<UNPACK>(places, 4, packed),
+            8 => copy_runs::<UNPACK>(places, 8, packed),
+            16 => copy_runs::<UNPACK>(places, 16, packed),
+            _ => copy_runs::<UNPACK>(places, run, packed),
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn copy_runs<const UNPACK: bool>(
+    places: impl Iterator<Item = Place>,
+    run: usize,
+    mut packed: Place,
+) -> Place {
+    for place in places {
+        let (from, to) = if UNPACK {
+            (packed, place)
+        } else {
+            (place, packed)
+        };
+        // SAFETY: as for `Section::copy`.
+        unsafe { to.copy_from_nonoverlapping(from, run) };
+        packed = packed.wrapping_add(run);
+    }
+    packed
+}
+
+/// The extent of a datatype whose data lies between 0 and that extent.
+fn tiling_extent(datatype: usize) -> Option<usize> {
+    let [mut lower, mut extent, mut start, mut len] = [0isize; 4];
+    // SAFETY: each output is an `MPI_Aint`.
+    let is_valid = unsafe {
+        PMPI_Type_get_extent(datatype, place_of(&mut lower), place_of(&mut extent)) == 0
+            && PMPI_Type_get_true_extent(datatype, place_of(&mut start), place_of(&mut len)) == 0
+    };
+    (is_valid && extent > 0 && start >= 0 && start + len <= extent).then_some(extent as usize)
+}
+
+/// The handle of a datatype that this library made.
+pub struct Datatype(pub usize);
+
+impl Datatype {
+    fn repeated(Repeat { count, stride }: Repeat, element: usize) -> Option<Self> {
+        let (mut new, count, stride) = (0, count as i64, stride as i64);
+        // SAFETY: the output is a handle.
+        let code =
+            unsafe { PMPI_Type_create_hvector_c(count, 1, stride, element, place_of(&mut new)) };
+        (code == 0).then(|| Self(new))
+    }
+
+    fn joined(parts: &[(isize, Self)]) -> Option<Self> {
+        let (mut offsets, mut types): (Vec<_>, Vec<_>) = (parts.iter())
+            .map(|(offset, part)| (*offset, part.0 as u32))
+            .unzip();
+        let (len, mut ones) = (parts.len() as i64, vec![1i32; parts.len()]);
+        let (mut handles, mut new) = (Handles::default(), 0);
+        // SAFETY: each array has `len` elements of the type that the call takes.
+        let failed = unsafe {
+            let types = handles.load(types.as_mut_ptr().cast(), len);
+            let (ones, offsets) = (ones.as_mut_ptr().cast(), offsets.as_mut_ptr().cast());
+            PMPI_Type_create_struct(len, ones, offsets, types, place_of(&mut new)) != 0
+                || PMPI_Type_commit(place_of(&mut new)) != 0
+        };
+        (!failed).then(|| Self(new))
+    }
+}
+
+impl Drop for Datatype {
+    fn drop(&mut self) {
+        // SAFETY: it is a handle. An operation that uses the datatype keeps it alive.
+        unsafe { PMPI_Type_free(place_of(&mut self.0)) };
+    }
+}

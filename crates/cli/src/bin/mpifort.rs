@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    weft_cli::FORTRAN.wrap()
+}

@@ -1,0 +1,157 @@
+! Array sections in mpi_f08, compared with what Fortran's own assignments make of them.
+#include "check.inc"
+program sections
+  use checking
+  implicit none
+  integer, parameter :: n = 6
+  integer, target, asynchronous :: field(n, n, n), other(n, n, n)
+  integer :: expected(n, n, n), seed = 12345, round
+  call begin_checks()
+  CHECK(MPI_SUBARRAYS_SUPPORTED)
+  do round = 1, 300
+    call random_section(modulo(round, 5))
+  end do
+  call reductions()
+  call elements_that_span_gaps()
+  call refusals()
+  call large_counts()
+  call end_checks()
+contains
+  ! The same on every rank.
+  integer function random(limit)
+    integer, intent(in) :: limit
+    seed = modulo(seed * 75 + 74, 65537)
+    random = 1 + modulo(seed, limit)
+  end function
+
+  function pattern(owner)
+    integer, intent(in) :: owner
+    integer :: pattern(n, n, n), i
+    pattern = reshape([(1000 * owner + i, i = 1, n**3)], shape(pattern))
+  end function
+
+  ! Moves the first elements of a section to the same section on the right, by the way named.
+  subroutine random_section(way)
+    integer, intent(in) :: way
+    integer :: a(3), b(3), s(3), i, count, theirs(n, n, n)
+    integer, allocatable :: sent(:), kept(:)
+    integer, pointer, asynchronous :: from(:, :, :), to(:, :, :)
+    type(MPI_Request) :: requests(2)
+    type(MPI_Win) :: window
+    do i = 1, 3
+      a(i) = random(n)
+      b(i) = random(n)
+      s(i) = sign(random(2), b(i) - a(i))
+    end do
+    field = pattern(rank)
+    other = -1
+    from => field(a(1):b(1):s(1), a(2):b(2):s(2), a(3):b(3):s(3))
+    to => other(a(1):b(1):s(1), a(2):b(2):s(2), a(3):b(3):s(3))
+    count = random(size(from) + 1) - 1
+    theirs = pattern(left)
+    sent = pack(theirs(a(1):b(1):s(1), a(2):b(2):s(2), a(3):b(3):s(3)), .true.)
+    kept = [sent(:count), (-1, i = count + 1, size(sent))]
+    expected = -1
+    expected(a(1):b(1):s(1), a(2):b(2):s(2), a(3):b(3):s(3)) = reshape(kept, shape(to))
+    select case (way)
+    case (0)
+      call MPI_Sendrecv(from, count, MPI_INTEGER, right, 0, to, count, MPI_INTEGER, left, 0, MPI_COMM_WORLD, &
+        MPI_STATUS_IGNORE)
+    case (1)
+      call MPI_Irecv(to, count, MPI_INTEGER, left, 0, MPI_COMM_WORLD, requests(1))
+      call MPI_Send(from, count, MPI_INTEGER, right, 0, MPI_COMM_WORLD)
+      call MPI_Wait(requests(1), MPI_STATUS_IGNORE)
+    case (2)
+      call MPI_Isend(from, 4 * count, MPI_BYTE, right, 0, MPI_COMM_WORLD, requests(1))
+      call MPI_Recv(to, 4 * count, MPI_BYTE, left, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE)
+      call MPI_Wait(requests(1), MPI_STATUS_IGNORE)
+    case (3)
+      call MPI_Recv_init(to, count, MPI_INTEGER, left, 0, MPI_COMM_WORLD, requests(1))
+      call MPI_Send_init(from, count, MPI_INTEGER, right, 0, MPI_COMM_WORLD, requests(2))
+      call MPI_Startall(2, requests)
+      call MPI_Waitall(2, requests, MPI_STATUSES_IGNORE)
+      call MPI_Request_free(requests(1))
+      call MPI_Request_free(requests(2))
+    case (4)
+      kept = pack(from, .true.)
+      call MPI_Win_create(kept, 4_aint * size(kept), 4, MPI_INFO_NULL, MPI_COMM_WORLD, window)
+      call MPI_Win_fence(0, window)
+      call MPI_Get(to, count, MPI_INTEGER, left, 0_aint, count, MPI_INTEGER, window)
+      call MPI_Win_fence(0, window)
+      call MPI_Win_free(window)
+    end select
+    CHECK(all(other == expected))
+  end subroutine
+
+  ! One datatype serves two sections of different shapes.
+  subroutine reductions()
+    type(MPI_Request) :: request
+    logical :: done
+    integer :: start
+    field = 1
+    other = 0
+    call MPI_Allreduce(field(1, :, 1), other(2, 3, :), n, MPI_INTEGER, MPI_SUM, MPI_COMM_WORLD)
+    CHECK(all(other(2, 3, :) == ranks) .and. sum(other) == n * ranks)
+    call MPI_Iallreduce(MPI_IN_PLACE, other(2, 3, :), n, MPI_INTEGER, MPI_SUM, MPI_COMM_WORLD, request)
+    done = .false.
+    do while (.not. done)
+      call MPI_Test(request, done, MPI_STATUS_IGNORE)
+    end do
+    CHECK(all(other(2, 3, :) == ranks**2) .and. sum(other) == n * ranks**2)
+
+    call MPI_Allgather_init(field(1, ::5, 1), 2, MPI_INTEGER, other(1, 1, :), 2, MPI_INTEGER, MPI_COMM_WORLD, &
+      MPI_INFO_NULL, request)
+    do start = 1, 3
+      field = start * 10 + rank
+      call MPI_Start(request)
+      call MPI_Wait(request, MPI_STATUS_IGNORE)
+      CHECK(all(other(1, 1, :) == start * 10 + [0, 0, 1, 1, 2, 2]))
+    end do
+    other = 0
+    call MPI_Wait(request, MPI_STATUS_IGNORE)
+    call MPI_Request_free(request)
+    CHECK(all(other == 0))
+  end subroutine
+
+  subroutine elements_that_span_gaps()
+    type(MPI_Datatype) :: alternate
+    type(MPI_Request) :: requests(2)
+    call MPI_Type_vector(3, 1, 2, MPI_INTEGER, alternate)
+    call MPI_Type_commit(alternate)
+    field = pattern(rank)
+    other = 0
+    call MPI_Irecv(other(1, :, 1), 1, alternate, left, 0, MPI_COMM_WORLD, requests(1))
+    call MPI_Isend(field(1, 1, :), 1, alternate, right, 0, MPI_COMM_WORLD, requests(2))
+    call MPI_Waitall(2, requests, MPI_STATUSES_IGNORE)
+    CHECK(all(other(1, :, 1) == [1, 0, 73, 0, 145, 0] + 1000 * left * [1, 0, 1, 0, 1, 0]))
+  end subroutine
+
+  subroutine refusals()
+    character(len=MPI_MAX_ERROR_STRING) :: message
+    type(MPI_Win) :: window
+    integer :: length
+    call MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN)
+    call MPI_Win_create(field(1, :, 1), 24_aint, 4, MPI_INFO_NULL, MPI_COMM_SELF, window, e)
+    call MPI_Error_string(e, message, length)
+    CHECK(class_of(e) == MPI_ERR_BUFFER .and. index(message, 'base is an array section with gaps') > 0)
+    call MPI_Win_create(other(:, :, 1), 4_aint * n * n, 4, MPI_INFO_NULL, MPI_COMM_SELF, window)
+    call MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN)
+    call MPI_Win_fence(0, window)
+    call MPI_Put(field(1, :, 1), n + 1, MPI_INTEGER, 0, 0_aint, n + 1, MPI_INTEGER, window, e)
+    CHECK(class_of(e) == MPI_ERR_BUFFER)
+    call MPI_Win_fence(0, window)
+    call MPI_Win_free(window)
+  end subroutine
+
+  subroutine large_counts()
+    integer(MPI_COUNT_KIND), parameter :: many = 2_MPI_COUNT_KIND**33, few = n
+    integer(MPI_COUNT_KIND) :: bytes
+    type(MPI_Datatype) :: long
+    call MPI_Type_contiguous(many, MPI_INTEGER, long)
+    call MPI_Type_size(long, bytes)
+    CHECK(bytes == 4 * many)
+    field = rank
+    call MPI_Bcast(field(3, :, 2), few, MPI_INTEGER, 2, MPI_COMM_WORLD)
+    CHECK(sum(field - rank) == n * (2 - rank))
+  end subroutine
+end program
