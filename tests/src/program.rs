@@ -50,7 +50,7 @@ impl Program {
         output_of(
             Command::new(mpicc)
                 .env("MPICH_CC", "cc")
-                .args(["-D_GNU_SOURCE", "-pthread", "-Wall", "-Werror"])
+                .args(["-D_GNU_SOURCE", "-pthread", "-Wall", "-Werror", "-g"])
                 // gcc takes MPICH's MPI_STATUSES_IGNORE, which is not null, for an empty array.
                 .args((abi == Abi::Mpich).then_some("-Wno-stringop-overflow"))
                 .arg("-I")

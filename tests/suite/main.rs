@@ -2,6 +2,7 @@
 
 mod abi;
 mod build_systems;
+mod check;
 mod cluster;
 mod collectives;
 mod comm;

@@ -4,6 +4,7 @@
 //! the help of the table of procedures, so no code is made for any one procedure.
 
 mod call;
+mod check;
 mod front_end;
 mod observer;
 mod source;

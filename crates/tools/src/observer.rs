@@ -5,6 +5,7 @@ use std::time::Instant;
 use weft_core::{Error, Result, Runtime};
 
 use crate::Call;
+use crate::check::Checker;
 use crate::source::Callers;
 
 /// A tool. It is always called inside the rank's gate.
@@ -23,11 +24,14 @@ pub trait Observer {
     fn failed(&self, _call: &Call, _error: &Error, _fatal: bool) {}
 
     /// The rank is about to leave the job, and can still communicate. Every rank gets here: within
-    /// `MPI_Finalize` after the attributes' callbacks, or at exit if it has used sessions. No call
-    /// is shown after this.
+    /// `MPI_Finalize` after the attributes' callbacks, or at exit if it has used only sessions. No
+    /// call is shown after this.
     fn finish(&self) -> Result<()> {
         Ok(())
     }
+
+    /// All tools have finished, so this may end the job.
+    fn conclude(&self) {}
 }
 
 /// The rest of a call: the tools further in, and then the procedure itself.
@@ -72,8 +76,11 @@ pub struct Tools {
 impl Tools {
     /// Starts the tools that the settings ask for, if any. They may wait for the other ranks.
     /// `began` is when the call that started the rank did.
-    pub fn start(_runtime: &'static Runtime, _began: Instant) -> Result<Option<Self>> {
-        let observers: Vec<Box<dyn Observer>> = Vec::new();
+    pub fn start(runtime: &'static Runtime, _began: Instant) -> Result<Option<Self>> {
+        let mut observers: Vec<Box<dyn Observer>> = Vec::new();
+        if runtime.engine().settings().check {
+            observers.push(Box::new(Checker::start(runtime)));
+        }
         Ok((!observers.is_empty()).then(|| Self {
             observers,
             callers: Callers::default(),
@@ -98,10 +105,11 @@ impl Tools {
         }
     }
 
-    /// Innermost first, since the outermost may end the job. A failure stops none of the others,
-    /// for which other ranks would wait.
+    /// Innermost first: that is the checker, which must see ranks that never get here. A failure
+    /// stops none of the others, for which other ranks would wait.
     pub fn finish(&self) -> Result<()> {
         let results: Vec<_> = self.observers.iter().rev().map(|it| it.finish()).collect();
+        self.observers.iter().for_each(|it| it.conclude());
         results.into_iter().collect()
     }
 }

@@ -176,9 +176,8 @@ pub fn finalize(call: &Call) -> Result<()> {
         let comm = Handle::<objects::Comm>::new(call, comm.name, call.value(comm) as usize);
         attribute::delete_all(call, comm.meta()?)?;
     }
-    if AT_EXIT.get().is_none() {
-        hooks::finish(call);
-    }
+    // Even with a session open, since other ranks may have none.
+    hooks::finish(call);
     runtime.settle_world()?;
     if AT_EXIT.get().is_none() {
         runtime.leave();

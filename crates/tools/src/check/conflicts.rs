@@ -1,0 +1,185 @@
+//! RMA accesses that conflict (MPI 5.0, 12.7). Each is described to its target, which compares them.
+
+use std::collections::VecDeque;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
+
+use super::clock::Clock;
+use super::findings::{Class, Findings, Place};
+use super::loans::LoanId;
+use super::matching::pop_front;
+
+/// With how many of the latest accesses to a rank's window a new one is compared.
+const REMEMBERED_ACCESSES: usize = 256;
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Effect {
+    Read,
+    Write,
+    AtomicRead,
+    AtomicWrite,
+}
+
+impl Effect {
+    pub fn writes(self) -> bool {
+        matches!(self, Self::Write | Self::AtomicWrite)
+    }
+
+    fn is_atomic(self) -> bool {
+        matches!(self, Self::AtomicRead | Self::AtomicWrite)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Epoch {
+    /// After so many fences.
+    Fence(u64),
+    /// After so many posts of the target's.
+    Exposure(u64),
+    /// Under a shared lock, with all that the origin knew.
+    Shared(Clock),
+    /// Under a lock, and ordered with other origins' accesses for all that the checker can tell.
+    Locked,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Access {
+    pub place: Place,
+    pub effect: Effect,
+    pub epoch: Epoch,
+    /// The origin's time, which advances with any call that may complete the access.
+    pub time: u64,
+    /// In the target's units until it has arrived, and then in bytes.
+    pub displacement: i64,
+    /// The start and the end of the first runs of bytes, from the displacement.
+    pub runs: Vec<(i64, i64)>,
+}
+
+impl Access {
+    fn is_concurrent_with(&self, other: &Self) -> bool {
+        let (origin, other_origin) = (self.place.rank, other.place.rank);
+        match (&self.epoch, &other.epoch) {
+            (Epoch::Fence(a), Epoch::Fence(b)) | (Epoch::Exposure(a), Epoch::Exposure(b)) => a == b,
+            _ if origin == other_origin => self.time == other.time,
+            (Epoch::Shared(known), Epoch::Shared(known_to_other)) => {
+                known.time_of(other_origin) <= other.time
+                    && known_to_other.time_of(origin) <= self.time
+            }
+            _ => false,
+        }
+    }
+
+    fn bytes(&self) -> impl Iterator<Item = (i64, i64)> {
+        let shift = |offset: i64| offset.saturating_add(self.displacement);
+        (self.runs.iter()).map(move |&(start, end)| (shift(start), shift(end)))
+    }
+
+    /// A byte over which the two conflict.
+    fn conflict(&self, other: &Self) -> Option<i64> {
+        let (a, b) = (self.effect, other.effect);
+        let clash = (a.writes() || b.writes()) && !(a.is_atomic() && b.is_atomic());
+        if !clash || !self.is_concurrent_with(other) {
+            return None;
+        }
+        self.bytes().find_map(|(start, end)| {
+            let overlap = other.bytes().find(|run| run.0 < end && start < run.1)?;
+            Some(start.max(overlap.0))
+        })
+    }
+}
+
+/// A rank's own part of a window.
+#[derive(Default)]
+struct Exposed {
+    /// `None` while the call that makes the window has yet to return here.
+    unit: Option<i64>,
+    /// The latest first.
+    accesses: VecDeque<Access>,
+}
+
+/// What a rank does with a window.
+#[derive(Default)]
+pub struct Epochs {
+    pub fences: u64,
+    pub posts: u64,
+    /// Whether each lock that is held is exclusive. `None` stands for all ranks.
+    pub locks: FxHashMap<Option<u32>, bool>,
+    /// The targets of the access epoch, and the number of each one's post.
+    pub targets: FxHashMap<u32, u64>,
+    /// The origins of the exposure epoch.
+    pub origins: Vec<u32>,
+    /// By target.
+    pub loans: FxHashMap<u32, Vec<LoanId>>,
+    pub has_fetched: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Signal {
+    Posted,
+    Completed,
+}
+
+/// A window, a rank, and what that rank signals on it.
+pub type Channel = (u64, u32, Signal);
+
+/// A window is known by its communicator's context.
+#[derive(Default)]
+pub struct Windows {
+    pub epochs: FxHashMap<u64, Epochs>,
+    /// The ranks that have been told of a write since all ranks last met.
+    pub written: FxHashSet<u32>,
+    exposed: FxHashMap<u64, Exposed>,
+    /// Its last accesses may still be on their way.
+    last_freed: Option<u64>,
+    signals: FxHashMap<Channel, VecDeque<u64>>,
+}
+
+impl Windows {
+    pub fn open(&mut self, window: u64, unit: usize, findings: &mut Findings) {
+        self.epochs.insert(window, Epochs::default());
+        let exposed = self.exposed.entry(window).or_default();
+        exposed.unit = Some(unit as i64);
+        for early in std::mem::take(&mut exposed.accesses).into_iter().rev() {
+            self.record(window, early, findings);
+        }
+    }
+
+    pub fn close(&mut self, window: u64) {
+        self.epochs.remove(&window);
+        if let Some(earlier) = self.last_freed.replace(window) {
+            self.exposed.remove(&earlier);
+        }
+    }
+
+    pub fn record(&mut self, window: u64, mut access: Access, findings: &mut Findings) {
+        let Exposed { unit, accesses } = self.exposed.entry(window).or_default();
+        if let Some(unit) = unit {
+            access.displacement = access.displacement.saturating_mul(*unit);
+            let conflict = |earlier: &Access| Some((earlier.place, access.conflict(earlier)?));
+            if let Some((first, byte)) = accesses.iter().find_map(conflict) {
+                let (second, target) = (access.place, findings.rank());
+                let text = format_args!(
+                    "{first} and {second} both access byte {byte} of rank {target}'s window, and \
+                     nothing orders them"
+                );
+                let key = (first.min(second), first.max(second));
+                findings.report(Class::Conflict, key, text);
+            }
+        }
+        accesses.truncate(REMEMBERED_ACCESSES - 1);
+        accesses.push_front(access);
+    }
+
+    pub fn add_signal(&mut self, channel: Channel, exposure: u64) {
+        self.signals.entry(channel).or_default().push_back(exposure);
+    }
+
+    pub fn has_signal(&self, channel: Channel) -> bool {
+        self.signals.contains_key(&channel)
+    }
+
+    pub fn take_signal(&mut self, channel: Channel) -> Option<u64> {
+        pop_front(&mut self.signals, channel)
+    }
+}
