@@ -35,6 +35,14 @@ impl Distance {
             _ => Self::Unknown,
         }
     }
+
+    /// The place in `names` of the device nearest to a rank. Among equals, ranks take turns.
+    pub fn nearest(rank: &Locality, local_rank: u32, names: &[String], nics: &[Nic]) -> usize {
+        let distance = |place: &usize| Self::between(rank, &names[*place], nics);
+        let least = (0..names.len()).map(|place| distance(&place)).min();
+        let nearest = Vec::from_iter((0..names.len()).filter(|it| Some(distance(it)) == least));
+        nearest[local_rank as usize % nearest.len()]
+    }
 }
 
 impl Nic {

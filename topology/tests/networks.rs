@@ -101,6 +101,14 @@ fn hwloc_says_how_far_each_device_is() {
 }
 
 #[test]
+fn a_rank_takes_its_turn_among_the_nearest_devices() {
+    let nics = Nic::from_xml(SERVER).unwrap();
+    let names = ["eth0", "eth2", "mlx5_0"].map(String::from);
+    let choice = |core| Distance::nearest(&locality(core), core, &names, &nics);
+    assert_eq!([0, 1, 6, 7].map(choice), [0, 0, 1, 2]);
+}
+
+#[test]
 fn ranks_use_the_fast_rail_that_is_nearest_to_both() {
     let first = |mine, theirs| {
         tried(

@@ -13,6 +13,8 @@ pub enum Sign {
     /// Known to pkg-config.
     Library(&'static str),
     File(&'static str),
+    /// Known to the dynamic loader, by the start of its name.
+    SharedObject(&'static str),
 }
 
 /// Debian's name for a package, and its sign.
@@ -26,13 +28,36 @@ pub const BUILD: &[Package] = &[
 ];
 
 /// The transports that are features of the core, and what building each needs.
-pub const FABRICS: &[(&str, &[Package])] = &[];
+pub const FABRICS: &[(&str, &[Package])] = &[
+    (
+        "ucx",
+        &[("libucx-dev", Sign::Library("ucx >= 1.13")), LIBCLANG],
+    ),
+    (
+        "ofi",
+        &[
+            ("libfabric-dev", Sign::Library("libfabric >= 1.12")),
+            LIBCLANG,
+        ],
+    ),
+];
+
+/// What bindgen reads headers with.
+const LIBCLANG: Package = ("libclang-dev", Sign::SharedObject("libclang"));
 
 impl Sign {
     pub fn is_present(&self) -> bool {
         match self {
             Self::Library(name) => succeeds("pkg-config", &["--exists", name]),
             Self::File(path) => Path::new(path).exists(),
+            Self::SharedObject(name) => {
+                let cache = Command::new("/sbin/ldconfig").arg("-p").output();
+                let cache = cache.map(|it| it.stdout).unwrap_or_default();
+                let mut files = str::from_utf8(&cache)
+                    .unwrap_or_default()
+                    .split_whitespace();
+                files.any(|file| file.starts_with(name) && !file.contains("-cpp"))
+            }
             Self::Program(name) => {
                 let path = std::env::var_os("PATH").unwrap_or_default();
                 let mut folders = std::env::split_paths(&path).chain(["/usr/sbin".into()]);

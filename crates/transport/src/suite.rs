@@ -8,16 +8,21 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use crate::{Atomic, Event, Header, Link, Process, Span, Started, Token, Transport};
 
 /// Defines the suite's tests, given a function from a number of ranks to a [`Bed`].
+///
+/// Given `@list`, it is the name and function of each, for a program that runs them itself.
 #[macro_export]
 macro_rules! contract_tests {
-    ($bed:expr) => {
-        $crate::contract_tests!($bed;
-            every_length_arrives_whole random_traffic_keeps_its_order a_full_link_recovers
-            a_busy_peer_starves_nobody a_message_wakes_a_sleeper bulk_goes_where_it_is_placed
-            remote_memory_is_read_and_written shared_regions_outlive_their_maker);
+    (@list; $($test:ident)+) => {
+        [$((stringify!($test), $crate::suite::$test as fn($crate::suite::MakeBed))),+]
     };
     ($bed:expr; $($test:ident)+) => {
         $(#[test] fn $test() { $crate::suite::$test(&$bed) })+
+    };
+    ($($form:tt)+) => {
+        $crate::contract_tests! { $($form)+;
+            every_length_arrives_whole random_traffic_keeps_its_order a_full_link_recovers
+            a_busy_peer_starves_nobody a_message_wakes_a_sleeper bulk_goes_where_it_is_placed
+            remote_memory_is_read_and_written shared_regions_outlive_their_maker }
     };
 }
 
@@ -31,7 +36,7 @@ pub struct Bed {
     pub tick: Box<dyn Fn()>,
 }
 
-type MakeBed<'a> = &'a dyn Fn(u32) -> Bed;
+pub type MakeBed<'a> = &'a dyn Fn(u32) -> Bed;
 
 /// A message, known by its sender, number and length.
 type Sent = (usize, u32, usize);

@@ -4,10 +4,14 @@ use weft_tests::{Job, Program, installed, outside};
 
 const NAMESPACE: [&str; 3] = ["unshare", "--map-root-user", "--net"];
 
-/// Where namespaces are not allowed, the job still listens only on loopback.
-fn isolated(job: Job) -> Job {
+pub fn has_namespaces() -> bool {
     let probe = [&NAMESPACE[..], &["ip", "link", "set", "lo", "up"]].concat();
-    if !outside::can_run("a network namespace around a TCP job", &probe) {
+    outside::can_run("a network namespace around a TCP job", &probe)
+}
+
+/// Where namespaces are not allowed, a job over Weft's own TCP still listens only on loopback.
+pub fn isolated(job: Job) -> Job {
+    if !has_namespaces() {
         return job;
     }
     let enter = ["sh", "-c", "ip link set lo up && exec \"$@\"", "sh"];

@@ -1,6 +1,7 @@
-//! TCP, alone on one host and mixed with shared memory across the nodes of a cluster.
+//! Networks, alone on one host and mixed with shared memory across the nodes of a cluster.
 
 mod cluster;
+mod fabrics;
 mod loopback;
 
 use weft_tests::Program;

@@ -18,6 +18,8 @@ struct Recipe {
     /// Added for each kind of link. None if the recipe has no use for that one.
     node_flags: Option<&'static str>,
     tcp_flags: Option<&'static str>,
+    ucx_flags: Option<&'static str>,
+    ofi_flags: Option<&'static str>,
     /// Added when each rank has a core, and when it has not.
     roomy_flags: &'static str,
     crowded_flags: &'static str,
@@ -30,9 +32,16 @@ const OPEN_MPI: Recipe = Recipe {
     flags: "--allow-run-as-root",
     node_flags: Some(""),
     tcp_flags: Some("--mca pml ob1 --mca btl tcp,self --mca btl_tcp_if_include lo"),
+    ucx_flags: None,
+    ofi_flags: Some("--mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include tcp"),
     roomy_flags: "--bind-to core",
     crowded_flags: "--oversubscribe --bind-to none --mca mpi_yield_when_idle 1",
 };
+
+const MPICH_OFI: &str =
+    "-genv MPIR_CVAR_NOLOCAL 1 -genv MPIR_CVAR_CH4_NETMOD ofi -genv FI_PROVIDER tcp";
+const MPICH_UCX: &str =
+    "-genv MPIR_CVAR_NOLOCAL 1 -genv MPIR_CVAR_CH4_NETMOD ucx -genv UCX_TLS tcp,self";
 
 const MPICH: Recipe = Recipe {
     name: "MPICH",
@@ -40,9 +49,9 @@ const MPICH: Recipe = Recipe {
     version: "5.0.2",
     flags: "",
     node_flags: Some(""),
-    tcp_flags: Some(
-        "-genv MPIR_CVAR_NOLOCAL 1 -genv MPIR_CVAR_CH4_NETMOD ofi -genv FI_PROVIDER tcp",
-    ),
+    tcp_flags: Some(MPICH_OFI),
+    ucx_flags: None,
+    ofi_flags: Some(MPICH_OFI),
     roomy_flags: "-bind-to core",
     crowded_flags: "",
 };
@@ -54,6 +63,8 @@ const INTEL: Recipe = Recipe {
     flags: "",
     node_flags: Some("-genv I_MPI_FABRICS shm"),
     tcp_flags: Some("-genv I_MPI_FABRICS ofi -genv FI_PROVIDER tcp"),
+    ucx_flags: None,
+    ofi_flags: None,
     roomy_flags: "",
     crowded_flags: "",
 };
@@ -65,15 +76,17 @@ const PEERS: &[Recipe] = &[
         flags: "--allow-run-as-root --mca pml ucx --mca osc ucx \
                 --mca pml_ucx_tls any --mca pml_ucx_devices any",
         tcp_flags: Some("-x UCX_TLS=tcp,self"),
+        ucx_flags: Some("-x UCX_TLS=tcp,self"),
+        ofi_flags: None,
         ..OPEN_MPI
     },
     MPICH,
     Recipe {
         name: "MPICH + UCX",
         node_flags: None,
-        tcp_flags: Some(
-            "-genv MPIR_CVAR_NOLOCAL 1 -genv MPIR_CVAR_CH4_NETMOD ucx -genv UCX_TLS tcp,self",
-        ),
+        tcp_flags: Some(MPICH_UCX),
+        ucx_flags: Some(MPICH_UCX),
+        ofi_flags: None,
         ..MPICH
     },
     INTEL,
@@ -82,6 +95,7 @@ const PEERS: &[Recipe] = &[
         package: "mvapich",
         version: "4.1",
         tcp_flags: None,
+        ofi_flags: None,
         ..MPICH
     },
 ];
@@ -94,6 +108,8 @@ const WEFT: Recipe = Recipe {
     flags: "",
     node_flags: Some(""),
     tcp_flags: Some("-x WEFT_TRANSPORTS=tcp"),
+    ucx_flags: Some("-x WEFT_TRANSPORTS=ucx -x UCX_TLS=tcp,self"),
+    ofi_flags: Some("-x WEFT_TRANSPORTS=ofi -x FI_PROVIDER=tcp"),
     roomy_flags: "",
     crowded_flags: "",
 };
@@ -119,13 +135,16 @@ pub fn install_peers(folder: &Path) -> Result<()> {
 pub struct Contender {
     recipe: &'static Recipe,
     prefix: PathBuf,
+    /// Where it finds the peers' UCX and libfabric, if they are not its own.
+    fabrics: Option<PathBuf>,
 }
 
 impl Contender {
-    pub fn weft(prefix: PathBuf) -> Self {
+    pub fn weft(prefix: PathBuf, peers: &Path) -> Self {
         Self {
             recipe: &WEFT,
             prefix,
+            fabrics: Some(peers.join(OPEN_MPI.package).join("lib")),
         }
     }
 
@@ -135,7 +154,11 @@ impl Contender {
         for recipe in PEERS {
             let prefix = folder.join(recipe.package);
             if prefix.join("bin/mpiexec").exists() {
-                found.push(Self { recipe, prefix });
+                found.push(Self {
+                    recipe,
+                    prefix,
+                    fabrics: None,
+                });
             } else {
                 let (name, prefix) = (recipe.name, prefix.display());
                 eprintln!("Leaving out {name}: it is not in {prefix}. See --install-peers.");
@@ -153,6 +176,8 @@ impl Contender {
         match link {
             Link::Node => self.recipe.node_flags,
             Link::Tcp => self.recipe.tcp_flags,
+            Link::Ucx => self.recipe.ucx_flags,
+            Link::Ofi => self.recipe.ofi_flags,
         }
     }
 
@@ -209,8 +234,11 @@ impl Contender {
                     .unwrap_or_default()
                     .split_whitespace(),
             )
-            .args(placement.split_whitespace())
-            .args(["-n", &group.ranks.to_string()])
+            .args(placement.split_whitespace());
+        if let (Link::Ucx | Link::Ofi, Some(folder)) = (group.link, &self.fabrics) {
+            job.args(["-x", &format!("LD_LIBRARY_PATH={}", folder.display())]);
+        }
+        job.args(["-n", &group.ranks.to_string()])
             .arg(self.program(group, built))
             .current_dir(built);
         if self.is_intel() {

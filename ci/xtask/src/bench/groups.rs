@@ -20,6 +20,10 @@ pub enum Link {
     Node,
     /// TCP over loopback.
     Tcp,
+    /// TCP over loopback, through the same UCX for every MPI.
+    Ucx,
+    /// The same through libfabric.
+    Ofi,
 }
 
 /// Who holds the stopwatch.
@@ -48,6 +52,8 @@ pub const GROUPS: &[Group] = &[
     Group { name: "rma", source: "rma", ranks: 2, cpus: None, link: Link::Node, timed: Timed::Rows, target: 2.0 },
     Group { name: "datatype", source: "datatype", ranks: 2, cpus: None, link: Link::Node, timed: Timed::Rows, target: 3.0 },
     Group { name: "tcp", source: "p2p", ranks: 2, cpus: None, link: Link::Tcp, timed: Timed::Rows, target: 1.5 },
+    Group { name: "ucx", source: "p2p", ranks: 2, cpus: None, link: Link::Ucx, timed: Timed::Rows, target: 1.0 },
+    Group { name: "ofi", source: "p2p", ranks: 2, cpus: None, link: Link::Ofi, timed: Timed::Rows, target: 1.0 },
     Group { name: "loops", source: "datatype", ranks: 2, cpus: None, link: Link::Node, timed: Timed::RowsAgainst("datatype_loops"), target: 1.0 },
     Group { name: "io", source: "io", ranks: 2, cpus: None, link: Link::Node, timed: Timed::Rows, target: 3.0 },
     Group { name: "io-contiguous", source: "io_contiguous", ranks: 2, cpus: None, link: Link::Node, timed: Timed::Rows, target: 1.0 },

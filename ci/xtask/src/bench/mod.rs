@@ -74,7 +74,7 @@ pub fn run(options: &Options) -> Result<()> {
         options,
         sources: &root.join("benches"),
         built: &built,
-        weft: Contender::weft(prefix),
+        weft: Contender::weft(prefix, &peers),
         peers: Contender::peers(&peers),
     };
 

@@ -39,6 +39,10 @@ type Opener = fn(&Site) -> io::Result<Opened>;
 /// None if this build lacks the network.
 fn opener(network: &str) -> Option<Opener> {
     match network {
+        #[cfg(feature = "ucx")]
+        "ucx" => Some(super::fabrics::ucx),
+        #[cfg(feature = "ofi")]
+        "ofi" => Some(super::fabrics::ofi),
         "tcp" => Some(tcp::open),
         _ => None,
     }

@@ -4,6 +4,8 @@
 //! card is fetched when the two first talk.
 
 mod choice;
+#[cfg(any(feature = "ucx", feature = "ofi"))]
+mod fabrics;
 mod signals;
 pub(crate) mod tcp;
 

@@ -1,0 +1,29 @@
+//! Opening the transports that are built on a library.
+
+use std::io;
+
+use weft_transport::Opened;
+
+use super::Site;
+
+#[cfg(feature = "ucx")]
+pub fn ucx(site: &Site) -> io::Result<Opened> {
+    weft_ucx::open(weft_ucx::Config {
+        job_size: site.job_size,
+        needs_rdma: !site.settings.transports.names("ucx"),
+    })
+}
+
+#[cfg(feature = "ofi")]
+pub fn ofi(site: &Site) -> io::Result<Opened> {
+    let choose_device = |names: &[String]| {
+        weft_topology::Distance::nearest(&site.locality, site.local_rank, names, &(site.nics)())
+    };
+    weft_ofi::open(weft_ofi::Config {
+        job_size: site.job_size,
+        spans_nodes: site.spans_nodes,
+        needs_rdma: !site.settings.transports.names("ofi"),
+        choose_device: &choose_device,
+        cache: weft_registration::Limits::up_to(1 << 30),
+    })
+}

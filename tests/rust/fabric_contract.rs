@@ -1,0 +1,77 @@
+//! Runs the transport contract's suite over `ucx` or `ofi`, whichever library and device the
+//! environment provides. Further arguments name the tests to run.
+
+use weft_transport::suite::Bed;
+use weft_transport::{Event, Opened, Process, Span, Started, Token};
+
+/// Seconds for which a test polls for something that must come.
+const PATIENCE: u64 = 120;
+
+fn open(transport: &str, job_size: u32) -> std::io::Result<Opened> {
+    let needs_rdma = false;
+    match transport {
+        "ucx" => weft_ucx::open(weft_ucx::Config {
+            job_size,
+            needs_rdma,
+        }),
+        _ => weft_ofi::open(weft_ofi::Config {
+            job_size,
+            spans_nodes: false,
+            needs_rdma,
+            choose_device: &|_| 0,
+            cache: weft_registration::Limits::up_to(64 << 20),
+        }),
+    }
+}
+
+fn a_peer_that_goes_mid_transfer_is_reported(bed: &dyn Fn(u32) -> Bed) {
+    let mut ranks = bed(2).endpoints;
+    let (theirs, mut mine) = (vec![1u8; 32 << 20], vec![0u8; 32 << 20]);
+    let link = ranks[0].connect(Process(1)).unwrap();
+    let owner = ranks[1].remote_memory().unwrap();
+    let remote = owner.lend(theirs.as_ptr(), theirs.len()).unwrap();
+    let place = Span::new(mine.as_mut_ptr(), mine.len());
+    // SAFETY: both outlive the endpoints.
+    let started = unsafe {
+        ranks[0]
+            .remote_memory()
+            .unwrap()
+            .get(link, remote, place, Token(1))
+    };
+    assert_eq!(started, Started::Pending);
+    let start = std::time::Instant::now();
+    let event = loop {
+        assert!(start.elapsed().as_secs() < PATIENCE, "nothing is reported");
+        // SAFETY: it is valid. A device may be writing it.
+        if unsafe { (place.address as *const u8).read_volatile() } == 1 {
+            ranks.truncate(1);
+        }
+        ranks.iter_mut().for_each(|rank| rank.flush());
+        if let Some(event) = ranks[0].poll() {
+            break event;
+        }
+    };
+    drop(ranks);
+    let Event::Failed { peer, cause } = event else {
+        panic!("{event:?} is not a failure");
+    };
+    assert_eq!(peer, Process(1));
+    assert!(cause.to_string().contains("from host0 to host1"), "{cause}");
+}
+
+fn main() {
+    let arguments = Vec::from_iter(std::env::args().skip(1));
+    let (transport, wanted) = arguments.split_first().expect("ucx or ofi");
+    let bed = |size| weft_fabric::testing::bed(size, || open(transport, size));
+    let mut tests = weft_transport::contract_tests!(@list).to_vec();
+    tests.push((
+        "a_peer_that_goes_mid_transfer_is_reported",
+        a_peer_that_goes_mid_transfer_is_reported,
+    ));
+    for (name, test) in tests {
+        if wanted.is_empty() || wanted.iter().any(|it| it == name) {
+            test(&bed);
+            println!("{name} passed");
+        }
+    }
+}

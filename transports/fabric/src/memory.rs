@@ -1,0 +1,125 @@
+//! Puts, gets and atomics, and the exchange of keys that do not fit in 64 bits.
+
+use std::io;
+
+use weft_transport::{Atomic, Link, Remote, RemoteMemory, Span, Started, Token};
+
+use crate::buffers::SMALL;
+use crate::{Driver, Exposure, Fabric, Operation, Work, frame};
+
+impl<D: Driver> Fabric<D> {
+    fn expose(&mut self, memory: Span, exposure: Exposure) -> Option<Remote> {
+        if memory.len == 0 || self.is_shut_down {
+            return None;
+        }
+        let remote = self.driver.expose(memory, exposure)?;
+        self.fresh_key = self.driver.long_key(remote.key).map(|_| remote.key);
+        Some(remote)
+    }
+
+    /// An operation on a buffer of its own, which costs less than to register a few bytes.
+    fn through_buffer(&mut self, link: Link, work: Work, len: usize) -> Option<Operation<D::Hold>> {
+        if self.connection(link).is_lost {
+            return None;
+        }
+        let buffer = self.take_buffer(len)?;
+        Some(Operation::buffered(link, work, buffer, len))
+    }
+
+    /// # Safety
+    /// `local` is valid until the token is reported.
+    unsafe fn transfer(&mut self, link: Link, work: Work, local: Span, token: Token) -> Started {
+        if local.len <= SMALL.min(self.limits.max_transfer)
+            && let Some(mut operation) = self.through_buffer(link, work, local.len)
+        {
+            let (own, buffer) = (local.address as *const u8, operation.local.address as _);
+            match work {
+                // SAFETY: the caller's promise, and the buffer is as long.
+                Work::Put(_) => unsafe { own.copy_to_nonoverlapping(buffer, local.len) },
+                _ => operation.result = Some(local),
+            }
+            return self.start_with(token, operation);
+        }
+        let mut operation = Operation::new(link, work, local);
+        if self.connection(link).is_lost || !self.driver.prepare(&mut operation) {
+            return Started::Refused;
+        }
+        operation.cut(self.limits.max_transfer);
+        self.start_with(token, operation)
+    }
+
+    fn start_with(&mut self, token: Token, mut operation: Operation<D::Hold>) -> Started {
+        operation.token = Some(token);
+        self.start(operation);
+        Started::Pending
+    }
+
+    #[cold]
+    pub(crate) fn await_key(&mut self, key: u64, operation: Box<Operation<D::Hold>>) {
+        let link = operation.link;
+        let waiting = self.keyless.entry((link.0, key)).or_default();
+        waiting.push(operation);
+        if waiting.len() == 1 {
+            self.note(link, frame::WANT_KEY, key);
+        }
+    }
+
+    pub(crate) fn accept_key(&mut self, link: Link, key: u64, long_key: &[u8]) -> io::Result<()> {
+        if long_key.is_empty() && self.keyless.contains_key(&(link.0, key)) {
+            return Err(io::Error::other("it has withdrawn memory that is in use"));
+        }
+        if !long_key.is_empty() {
+            self.reach(link)?;
+            self.driver.learn_key(link, key, long_key)?;
+        }
+        for operation in self.keyless.remove(&(link.0, key)).unwrap_or_default() {
+            self.submit(operation);
+        }
+        Ok(())
+    }
+}
+
+impl<D: Driver> RemoteMemory for Fabric<D> {
+    fn register(&mut self, address: *const u8, len: usize) -> Option<Remote> {
+        self.expose(Span::new(address, len), Exposure::Window)
+    }
+
+    fn lend(&mut self, address: *const u8, len: usize) -> Option<Remote> {
+        self.expose(Span::new(address, len), Exposure::Message)
+    }
+
+    fn deregister(&mut self, registration: Remote) {
+        self.fresh_key.take_if(|key| *key == registration.key);
+        if !self.is_shut_down {
+            self.driver.withdraw(registration);
+        }
+    }
+
+    unsafe fn get(&mut self, link: Link, from: Remote, to: Span, token: Token) -> Started {
+        // SAFETY: the caller's promise.
+        unsafe { self.transfer(link, Work::Get(from), to, token) }
+    }
+
+    unsafe fn put(&mut self, link: Link, from: Span, to: Remote, token: Token) -> Started {
+        // SAFETY: the caller's promise.
+        unsafe { self.transfer(link, Work::Put(to), from, token) }
+    }
+
+    unsafe fn atomic(
+        &mut self,
+        link: Link,
+        operation: Atomic,
+        word: Remote,
+        old: *mut u64,
+        token: Token,
+    ) -> Started {
+        let work = Work::Atomic(operation, word);
+        if self.limits.has_atomics
+            && let Some(mut operation) = self.through_buffer(link, work, size_of::<[u64; 3]>())
+        {
+            operation.result = Some(Span::new(old.cast(), size_of::<u64>()));
+            return self.start_with(token, operation);
+        }
+        Started::Refused
+    }
+}

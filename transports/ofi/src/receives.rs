@@ -1,0 +1,88 @@
+//! The buffers that are posted for frames from any peer.
+
+use std::ffi::c_void;
+use std::io;
+
+use memmap2::MmapMut;
+use weft_fabric::{Head, Report};
+use weft_ofi_sys::*;
+use weft_transport::Span;
+
+use crate::library::call;
+use crate::memory::Memory;
+
+/// `FI_ADDR_UNSPEC`
+const ANY_PEER: fi_addr_t = u64::MAX;
+/// Each buffer follows its `fi_context2`, whose address is therefore all that names it.
+const CONTEXT: usize = size_of::<[usize; 8]>();
+
+pub struct Receives {
+    memory: MmapMut,
+    descriptor: *mut c_void,
+    frame_size: usize,
+    /// The contexts of those that the provider does not have.
+    unposted: Vec<usize>,
+}
+
+impl Receives {
+    pub fn new(count: usize, frame_size: usize, registrations: &mut Memory) -> io::Result<Self> {
+        let stride = (CONTEXT + frame_size).next_multiple_of(64);
+        let mut memory = MmapMut::map_anon(count * stride)?;
+        let contexts = memory.chunks_mut(stride).map(|it| it.as_mut_ptr() as usize);
+        Ok(Self {
+            unposted: contexts.collect(),
+            descriptor: registrations.adopt(Span::new(memory.as_ptr(), memory.len()), FI_RECV)?,
+            memory,
+            frame_size,
+        })
+    }
+
+    #[inline]
+    pub fn owns(&self, context: *mut c_void) -> bool {
+        self.memory
+            .as_ptr_range()
+            .contains(&context.cast_const().cast())
+    }
+
+    /// The frame that a receive has completed with, if it is one.
+    #[inline]
+    pub fn read<Hold>(&mut self, completion: &fi_cq_msg_entry) -> Option<Report<Hold>> {
+        let (receipt, len) = (completion.op_context as usize, completion.len);
+        if !(Head::SIZE..=self.frame_size).contains(&len) {
+            self.give_back(receipt);
+            return None;
+        }
+        Some(Report::Arrived {
+            // SAFETY: the buffer is aligned, and the provider has filled that much of it.
+            head: unsafe { ((receipt + CONTEXT) as *const Head).read() },
+            payload: Span {
+                address: receipt + CONTEXT + Head::SIZE,
+                len: len - Head::SIZE,
+            },
+            receipt,
+        })
+    }
+
+    /// Posting it again can wait until the program has its message.
+    #[inline]
+    pub fn give_back(&mut self, context: usize) {
+        self.unposted.push(context);
+    }
+
+    /// # Safety
+    /// The endpoint is open, and is closed before this is dropped.
+    #[inline]
+    pub unsafe fn post(&mut self, endpoint: *mut fid_ep) {
+        while let Some(&context) = self.unposted.last() {
+            let (buffer, len) = ((context + CONTEXT) as *mut c_void, self.frame_size);
+            // SAFETY: the caller's promise. Nothing else uses the buffer or its context.
+            let code = unsafe {
+                call!(endpoint, msg: recv(buffer, len, self.descriptor, ANY_PEER, context as _))
+            };
+            if code != 0 {
+                break;
+            }
+            self.unposted.pop();
+        }
+    }
+}

@@ -1,0 +1,309 @@
+//! The transport over UCX: frames are UCP's eager active messages, and long messages are fetched.
+//!
+//! UCX chooses its devices and protocols, by its own `UCX_*` settings.
+
+mod context;
+mod keys;
+mod library;
+mod operations;
+mod worker;
+
+use std::ffi::c_void;
+use std::io;
+use std::os::fd::RawFd;
+use std::ptr::null_mut;
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+use weft_fabric::{Driver, Exposure, Fabric, Head, Limits, Operation, Posted, Report, Sleep, Work};
+use weft_transport::{Capabilities, Link, Opened, Remote, Span};
+use weft_ucx_sys::*;
+
+use context::{Context, Mapping};
+use keys::{Keys, RemoteKey};
+use worker::Worker;
+
+/// With the head, it fills one of UCX's buffers on InfiniBand. A longer message is better fetched.
+const OVER_RDMA: Capabilities = Capabilities {
+    max_payload: 8 << 10,
+    eager_limit: 8 << 10,
+    fragment: 8 << 10,
+};
+/// A get is made of messages here, so it saves only copies, and costs a round trip.
+const OVER_TCP: Capabilities = Capabilities {
+    max_payload: 128 << 10,
+    eager_limit: 128 << 10,
+    fragment: 64 << 10,
+};
+/// How often the worker is run for endpoints that were closed by force. They wait for no peer.
+const LAST_TURNS: usize = 1000;
+
+pub struct Config {
+    pub job_size: u32,
+    /// Whether to fail if UCX would only use TCP.
+    pub needs_rdma: bool,
+}
+
+/// Loads UCX, which sets signal handlers and starts a thread.
+pub fn open(config: Config) -> io::Result<Opened> {
+    let context = Context::open(config.job_size)?;
+    let (version, networks) = (context.version(), context.networks()?);
+    let is_rdma = networks.iter().any(|it| context::is_rdma(it));
+    if networks.is_empty() || config.needs_rdma && !is_rdma {
+        let wanted = if config.needs_rdma {
+            "RDMA device"
+        } else {
+            "network"
+        };
+        return Err(io::Error::other(format!("UCX {version} finds no {wanted}")));
+    }
+    let worker = Worker::open(Rc::new(context))?;
+    Ok(Opened {
+        address: worker.address()?,
+        description: format!("UCX {version} on {}", networks.join(", ")),
+        start: Fabric::prepare(Ucx {
+            ucp: worker.context.ucp,
+            descriptor: worker.descriptor()?,
+            worker: Some(worker),
+            is_rdma,
+            has_atomics: networks.iter().any(|it| context::has_atomics(it)),
+            endpoints: Vec::new(),
+            closing: Vec::new(),
+            congestion: None,
+            buffers: Vec::new(),
+            exposed: FxHashMap::default(),
+            last_key: 0,
+            keys: Keys::default(),
+        })?,
+    })
+}
+
+#[derive(Default)]
+struct Hold {
+    key: Option<Rc<RemoteKey>>,
+    _local: Option<Mapping>,
+}
+
+struct Ucx {
+    ucp: &'static Ucp,
+    /// None once it is shut down.
+    worker: Option<Worker>,
+    descriptor: RawFd,
+    is_rdma: bool,
+    has_atomics: bool,
+    /// By link. Null if it is not open.
+    endpoints: Vec<ucp_ep_h>,
+    /// The requests of endpoints that are closing.
+    closing: Vec<*mut c_void>,
+    /// The request of a flush that could not complete at once.
+    congestion: Option<*mut c_void>,
+    buffers: Vec<Mapping>,
+    /// What peers may reach, with its packed key. No key is used twice.
+    exposed: FxHashMap<u64, (Mapping, Vec<u8>)>,
+    last_key: u64,
+    keys: Keys,
+}
+
+impl Ucx {
+    #[inline]
+    fn worker(&self) -> &Worker {
+        self.worker.as_ref().expect("no call follows the shutdown")
+    }
+
+    fn close(&mut self, link: usize, delivers: bool) {
+        let endpoint = std::mem::replace(&mut self.endpoints[link], null_mut());
+        if !endpoint.is_null() {
+            // SAFETY: it was open, and is now forgotten.
+            let request = unsafe { self.worker().close(endpoint, delivers) };
+            self.closing.extend(request);
+        }
+    }
+
+    fn close_all(&mut self, delivers: bool) {
+        self.keys = Keys::default();
+        (0..self.endpoints.len()).for_each(|link| self.close(link, delivers));
+    }
+
+    /// Follows up on failures, closing endpoints and congestion.
+    #[cold]
+    fn tidy(&mut self, reports: &mut Vec<Report<Hold>>) {
+        let worker = self.worker.as_ref().expect("it has just run");
+        for (endpoint, status) in worker.mailbox.failures.take() {
+            let link = self.endpoints.iter().position(|it| *it == endpoint);
+            let cause = library::error("the endpoint failed", status);
+            reports.extend(link.map(|link| Report::Lost(Link(link as u32), cause)));
+        }
+        // SAFETY: each request is forgotten as it is freed.
+        let has_cleared = unsafe {
+            self.closing.retain(|&request| !worker.reap(request));
+            self.congestion
+                .take_if(|request| worker.reap(*request))
+                .is_some()
+        };
+        // More may have been sent since that flush began.
+        if has_cleared {
+            self.look_for_congestion();
+        }
+    }
+}
+
+impl Driver for Ucx {
+    type Hold = Hold;
+
+    const NAME: &str = "ucx";
+
+    fn limits(&self) -> Limits {
+        Limits {
+            messages: if self.is_rdma { OVER_RDMA } else { OVER_TCP },
+            // UCX cuts a transfer to what the device takes.
+            max_transfer: usize::MAX,
+            has_atomics: self.has_atomics,
+        }
+    }
+
+    fn connect(&mut self, link: Link, address: &[u8]) -> io::Result<()> {
+        let link = link.0 as usize;
+        self.endpoints
+            .resize(self.endpoints.len().max(link + 1), null_mut());
+        self.endpoints[link] = self.worker().connect(address)?;
+        Ok(())
+    }
+
+    fn adopt_buffers(&mut self, buffers: Span) -> io::Result<usize> {
+        let rights = UCP_MEM_MAP_PROT_LOCAL_READ | UCP_MEM_MAP_PROT_LOCAL_WRITE;
+        let mapping = self.worker().context.map(buffers, rights)?;
+        let descriptor = mapping.handle as usize;
+        self.buffers.push(mapping);
+        Ok(descriptor)
+    }
+
+    #[inline]
+    fn send_at_once(&mut self, link: Link, head: &Head, payload: &[u8]) -> bool {
+        self.send_inline(link, head, payload)
+    }
+
+    /// UCX would register the memory by itself, but fail the transfer if it could not.
+    fn prepare(&mut self, operation: &mut Operation<Hold>) -> bool {
+        let rights = match operation.work {
+            Work::Put(_) => UCP_MEM_MAP_PROT_LOCAL_READ,
+            _ => UCP_MEM_MAP_PROT_LOCAL_READ | UCP_MEM_MAP_PROT_LOCAL_WRITE,
+        };
+        let Ok(mapping) = self.worker().context.map(operation.local, rights) else {
+            return false;
+        };
+        operation.descriptor = mapping.handle as usize;
+        operation.hold = Some(Hold {
+            key: None,
+            _local: Some(mapping),
+        });
+        true
+    }
+
+    #[inline]
+    unsafe fn post(&mut self, operation: *mut Operation<Hold>) -> io::Result<Posted> {
+        // SAFETY: the caller's promise.
+        unsafe { self.start(operation) }
+    }
+
+    fn is_holding(&self) -> bool {
+        self.congestion.is_some()
+    }
+
+    #[inline]
+    fn progress(&mut self, reports: &mut Vec<Report<Hold>>) {
+        let worker = self.worker();
+        // SAFETY: the worker is open, and no borrow of its mailbox is held.
+        unsafe { self.ucp.ucp_worker_progress(worker.handle) };
+        reports.append(&mut worker.mailbox.reports.borrow_mut());
+        let has_failures = !worker.mailbox.failures.borrow().is_empty();
+        if has_failures || self.congestion.is_some() || !self.closing.is_empty() {
+            self.tidy(reports);
+        }
+    }
+
+    #[inline]
+    fn release(&mut self, receipt: usize) {
+        if receipt != 0 {
+            // SAFETY: it is data that the callback kept, and is released once.
+            unsafe {
+                self.ucp
+                    .ucp_am_data_release(self.worker().handle, receipt as _)
+            };
+        }
+    }
+
+    fn expose(&mut self, memory: Span, exposure: Exposure) -> Option<Remote> {
+        let mut rights = UCP_MEM_MAP_PROT_LOCAL_READ | UCP_MEM_MAP_PROT_REMOTE_READ;
+        if exposure == Exposure::Window {
+            rights |= UCP_MEM_MAP_PROT_LOCAL_WRITE | UCP_MEM_MAP_PROT_REMOTE_WRITE;
+        }
+        let mapping = self.worker().context.map(memory, rights).ok()?;
+        let packed = mapping.packed_key().ok()?;
+        self.last_key += 1;
+        self.exposed.insert(self.last_key, (mapping, packed));
+        Some(Remote {
+            address: memory.address as u64,
+            key: self.last_key,
+        })
+    }
+
+    fn withdraw(&mut self, registration: Remote) {
+        self.exposed.remove(&registration.key);
+    }
+
+    fn long_key(&self, key: u64) -> Option<&[u8]> {
+        self.exposed.get(&key).map(|(_, packed)| &packed[..])
+    }
+
+    fn learn_key(&mut self, link: Link, key: u64, long_key: &[u8]) -> io::Result<()> {
+        // SAFETY: the link is open, and the key came over it.
+        let unpacked =
+            unsafe { RemoteKey::unpack(self.ucp, self.endpoints[link.0 as usize], long_key) };
+        unpacked.map(|unpacked| self.keys.insert(link, key, unpacked))
+    }
+
+    fn arm(&mut self) -> Sleep {
+        // SAFETY: the worker is open.
+        match unsafe { self.ucp.ucp_worker_arm(self.worker().handle) } {
+            UCS_OK => Sleep::Until(self.descriptor),
+            UCS_ERR_BUSY => Sleep::NotNow,
+            _ => Sleep::Briefly,
+        }
+    }
+
+    fn disconnect(&mut self, link: Link) {
+        self.keys.forget(link);
+        self.close(link.0 as usize, false);
+    }
+
+    fn take_leave(&mut self) -> bool {
+        self.close_all(true);
+        self.closing.is_empty()
+    }
+
+    fn shut_down(&mut self) {
+        self.close_all(false);
+        let mut reports = Vec::new();
+        for _ in 0..LAST_TURNS {
+            self.progress(&mut reports);
+            if self.closing.is_empty() && self.congestion.is_none() {
+                break;
+            }
+        }
+        for report in reports {
+            match report {
+                Report::Arrived { receipt, .. } => self.release(receipt),
+                // SAFETY: nobody else has it. Its key must go before the worker.
+                Report::Finished(operation, _) => unsafe { (*operation).hold = None },
+                Report::Lost(..) => {}
+            }
+        }
+        for request in self.closing.drain(..).chain(self.congestion.take()) {
+            // SAFETY: it has not been freed.
+            unsafe { self.ucp.ucp_request_free(request) };
+        }
+        self.worker = None;
+        self.exposed.clear();
+        self.buffers.clear();
+    }
+}

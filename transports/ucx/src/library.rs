@@ -1,0 +1,43 @@
+//! Loading UCX, and reading its return values.
+
+use std::ffi::{CStr, c_void};
+use std::io;
+use std::sync::OnceLock;
+
+use weft_ucx_sys::*;
+
+const LIBRARY: &str = "libucp.so.0";
+
+/// It is never unloaded: it has patched the C library, and may have a thread.
+pub fn load() -> io::Result<&'static Ucp> {
+    static UCP: OnceLock<Result<Ucp, String>> = OnceLock::new();
+    // SAFETY: the library of that name has the interface of the headers.
+    let loaded = UCP.get_or_init(|| unsafe { Ucp::new(LIBRARY) }.map_err(|it| it.to_string()));
+    loaded.as_ref().map_err(|it| io::Error::other(it.clone()))
+}
+
+#[cold]
+pub fn error(action: &str, status: ucs_status_t) -> io::Error {
+    let ucp = load().expect("a status comes from the loaded library");
+    // SAFETY: it gives a C string for any status.
+    let text = unsafe { CStr::from_ptr(ucp.ucs_status_string(status)) };
+    io::Error::other(format!("{action}: {}", text.to_string_lossy()))
+}
+
+#[inline]
+pub fn check(action: &str, status: ucs_status_t) -> io::Result<()> {
+    match status {
+        UCS_OK => Ok(()),
+        _ => Err(error(action, status)),
+    }
+}
+
+/// The request of an operation that has started, or none if it is complete.
+#[inline]
+pub fn started(action: &str, returned: ucs_status_ptr_t) -> io::Result<Option<*mut c_void>> {
+    match returned as isize {
+        0 => Ok(None),
+        status if (UCS_ERR_LAST.into()..0).contains(&status) => Err(error(action, status as _)),
+        _ => Ok(Some(returned)),
+    }
+}
