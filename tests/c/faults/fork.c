@@ -42,6 +42,24 @@ static void exchange_round_children(char *mine, char *got)
     }
 }
 
+static void child_keeps_the_bytes_of_the_fork(char *memory)
+{
+    int go[2], status;
+    CHECK_EQ(pipe(go), 0);
+    fill_pattern(memory, BYTES, 1);
+    pid_t child = fork();
+    CHECK(child >= 0);
+    if (child == 0) {
+        CHECK_EQ(read(go[0], &(char){0}, 1), 1);
+        CHECK_PATTERN(memory, BYTES, 1);
+        _exit(7);
+    }
+    fill_pattern(memory, BYTES, 2);
+    CHECK_EQ(write(go[1], "", 1), 1);
+    CHECK_EQ(waitpid(child, &status, 0), child);
+    CHECK(WIFEXITED(status) && WEXITSTATUS(status) == 7);
+}
+
 static void with_malloc(void)
 {
     char *memory = malloc(2 * BYTES);
@@ -53,6 +71,7 @@ static void with_alloc_mem(void)
 {
     char *memory;
     MPI_Alloc_mem(2 * BYTES, MPI_INFO_NULL, &memory);
+    child_keeps_the_bytes_of_the_fork(memory + BYTES / 2);
     exchange_round_children(memory, memory + BYTES);
     MPI_Free_mem(memory);
 }

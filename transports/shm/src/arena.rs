@@ -97,7 +97,7 @@ impl Arena {
         Ok(self.hold(RegionName { offset, len }, mapping))
     }
 
-    /// The same region, of which a forked child gets a private view.
+    /// The same region, of which a forked child gets a copy.
     pub fn keep_from_children(&self, region: SharedRegion) -> SharedRegion {
         let (base, name) = (region.as_ptr(), region.name());
         // SAFETY: the region keeps its mapping and the file, and is dropped second.
