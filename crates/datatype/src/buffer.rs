@@ -9,6 +9,7 @@ use crate::datatype::Repr;
 use crate::error::{ensure, error};
 use crate::kernel::{self, Sides};
 use crate::layout::{Decoder, Encoder, Node, Piece, Placed, Shape, select};
+use crate::simd::prefetch;
 use crate::{Datatype, Error, Result, Runs, Succession};
 
 /// Bytes that pass through the stack at a time, when neither side of a copy is contiguous.
@@ -289,6 +290,22 @@ impl Buffer {
                 Some(node) => kernel::unpack(node, self.sides(from.cast_mut()), offset, len),
             }
         }
+    }
+
+    /// [`Self::unpack`] for bytes that another core has just written.
+    ///
+    /// # Safety
+    /// As for [`Self::unpack`].
+    #[inline(always)]
+    pub unsafe fn unpack_arrival(&self, offset: usize, from: *const u8, len: usize) {
+        if self.layout.is_some() {
+            // A kernel with narrow loads would wait for one line after another.
+            (0..len.min(STAGING_BYTES))
+                .step_by(64)
+                .for_each(|at| prefetch(from.wrapping_add(at)));
+        }
+        // SAFETY: passed on from the caller.
+        unsafe { self.unpack(offset, from, len) }
     }
 
     /// Replaces the first `len` packed bytes with those of `source`.

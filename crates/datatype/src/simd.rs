@@ -83,6 +83,19 @@ pub(crate) fn vectorized<T>(work: impl FnOnce() -> T) -> T {
     }
 }
 
+/// Whether a loop over `bytes` should prefetch, if on most processors it gains from `limit` on.
+#[inline(always)]
+pub(crate) fn outgrows(bytes: usize, limit: usize) -> bool {
+    /// On AMD's cores the hardware keeps up for this long, and prefetches only take up load slots.
+    const ZEN_LIMIT: usize = 2 << 20;
+    // Only AMD has this extension.
+    #[cfg(target_arch = "x86_64")]
+    let is_zen = || std::arch::is_x86_feature_detected!("sse4a");
+    #[cfg(not(target_arch = "x86_64"))]
+    let is_zen = || false;
+    bytes > limit && (bytes > ZEN_LIMIT || !is_zen())
+}
+
 /// Starts to fetch the cache line at `address`, which need not be valid.
 #[inline(always)]
 pub(crate) fn prefetch(address: *const u8) {

@@ -5,12 +5,13 @@ use std::ops::Range;
 
 use super::Sides;
 use super::movers::{Exact, Library, Lines, Mover, Split, Twice, copy_by_width};
-use crate::simd::{prefetch, vectorized};
+use crate::simd::{outgrows, prefetch, vectorized};
 
 /// Loops that reach further than this are taken to miss the core's own caches, and prefetch.
 pub(super) const CACHED_BYTES: usize = 1 << 20;
 /// Scattered stores gain from that much sooner, because they leave the core in order.
 const CACHED_STORE_BYTES: usize = 64 << 10;
+const SHORT_STEP: usize = 16;
 /// How many cache lines ahead a loop prefetches.
 const LOOKAHEAD: usize = 32;
 
@@ -156,9 +157,16 @@ impl Grid {
         let blocks = self.inner.count * self.outer.count;
         let reach =
             |stride: isize| blocks.saturating_mul(stride.unsigned_abs().min(self.width + 64));
-        reach(self.inner.from) > CACHED_BYTES
-            || (reach(self.inner.to) > CACHED_STORE_BYTES
-                && (self.width > 64 || self.inner.to != self.width as isize))
+        // The processor follows short steps by itself, and a prefetch for each would halve the speed.
+        let step = self
+            .inner
+            .to
+            .unsigned_abs()
+            .max(self.inner.from.unsigned_abs());
+        step > SHORT_STEP
+            && (outgrows(reach(self.inner.from), CACHED_BYTES)
+                || outgrows(reach(self.inner.to), CACHED_STORE_BYTES)
+                    && (self.width > 64 || self.inner.to != self.width as isize))
     }
 }
 

@@ -6,12 +6,13 @@
 
 mod loops;
 mod movers;
-
+mod thinning;
 mod transpose;
 #[cfg(target_arch = "x86_64")]
 pub(crate) mod windows;
 
 use crate::layout::{Node, Piece, Shape, start_of};
+use crate::simd::outgrows;
 use loops::{Axis, Grid, Indexed, RunList};
 
 /// An item of at most this many runs of this mean width is moved a run at a time, for many items
@@ -175,7 +176,7 @@ unsafe fn whole_children<const PACK: bool>(node: &Node, at: Sides, first: usize,
                 item.borrow(),
                 at,
                 &offsets[chosen],
-                node.span.len() > loops::CACHED_BYTES,
+                outgrows(node.span.len(), loops::CACHED_BYTES),
             ),
             Shape::Runs { offsets, ends } => {
                 let start = start_of(ends, first);
@@ -205,6 +206,7 @@ unsafe fn repeated<const PACK: bool>(item: Piece<&Node>, at: Sides, count: usize
     // SAFETY: each arm covers exactly the items.
     unsafe {
         match item {
+            Piece::Run(width) if PACK && thinning::pack(at, width, stride, count) => {}
             Piece::Run(width) => Grid::new::<PACK>(at, width, items, Axis::ONCE).copy(),
             Piece::Node(&Node {
                 shape:

@@ -58,7 +58,7 @@ mod registers {
     use std::arch::x86_64::*;
 
     use super::Grid;
-    use crate::simd::prefetch;
+    use crate::simd::{outgrows, prefetch};
     use crate::{SimdLevel, simd_level};
 
     /// A matrix of this size fits the first cache with its copy.
@@ -151,7 +151,7 @@ mod registers {
     unsafe fn copy_tiles<R: Register, const N: usize>(grid: &Grid) {
         let grid = *grid;
         let Grid { inner, outer, .. } = grid;
-        let is_cold = inner.count * outer.count * grid.width > UNPREFETCHED_BYTES;
+        let is_cold = outgrows(inner.count * outer.count * grid.width, UNPREFETCHED_BYTES);
         // The last tile of a row or column steps back to fit, and copies some blocks again.
         let starts =
             |count: usize| (0..count.div_ceil(N)).map(move |tile| (tile * N).min(count - N));

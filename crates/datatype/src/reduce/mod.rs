@@ -54,6 +54,12 @@ impl Builtin {
         })
     }
 
+    /// Whether a collective may reduce this type with it.
+    #[inline]
+    pub fn applies_to(self, basic: Basic) -> bool {
+        table::in_memory(self, basic).is_some()
+    }
+
     #[cold]
     fn undefined_for(self, datatype: &Datatype) -> Error {
         let name = self.name();
