@@ -62,6 +62,7 @@ fn files_pass_between_weft_and_mpich() {
             .arg("120")
             .args(ON_LOOPBACK)
             .arg(mpich.join("bin/mpiexec"));
+        command.env("LD_LIBRARY_PATH", mpich.join("lib"));
         command.args(["-n", "2"]).arg(programs[1].path()).arg(case);
         let finished = Finished::of(command.current_dir(folder)).succeeded();
         finished.printed("passed on 2 ranks of MPICH");

@@ -16,6 +16,8 @@ const _: () = assert!(MAPPING_LEN.is_multiple_of(CHUNK));
 const STAGING: usize = 256 << 10;
 /// A run of this length is worth a system call, or an entry in a vectored one.
 const LONG_RUN: usize = 4096;
+/// The kernel reads a run of this length faster than a mapping does, as it walks no page tables.
+const UNMAPPED_READ: usize = 128 << 10;
 /// Reading a gap of this length costs about as much as a call to a local, or a remote, file system.
 const LOCAL_GAP: usize = 4096;
 const REMOTE_GAP: usize = 64 << 10;
@@ -82,7 +84,8 @@ impl Mover<'_> {
 
     fn in_chunks(&mut self, span: Range<usize>) -> Result<usize> {
         let (piece, len) = (self.piece, self.piece.len());
-        if !self.policy.maps {
+        if !self.policy.maps || piece.direction == Direction::Read && piece.grain() >= UNMAPPED_READ
+        {
             return self.chunk_by_chunk(0..len);
         }
         // A mapping does not show where the file ends inside its last page, nor move that end.
@@ -142,7 +145,10 @@ impl Mover<'_> {
         let pays = match piece.grain() < LONG_RUN {
             true => mean_gap <= LOCAL_GAP,
             // A fault reads or zeroes a page, even if all of it is about to be replaced.
-            false => mapping.is_cached(span.start),
+            // The first page may be cached only because another rank's block ends in it.
+            false => {
+                mapping.is_cached(piece.address(part.start + piece.grain().min(part.len()) / 2))
+            }
         };
         // A page that is prepared for writing gets room on the disk, and is written back.
         let is_ready = pays
