@@ -22,7 +22,8 @@ struct Recipe {
     ofi_flags: Option<&'static str>,
     /// Added when each rank has a core, and when it has not.
     roomy_flags: &'static str,
-    crowded_flags: &'static str,
+    /// None if it never yields its core, and so takes a time slice for each step.
+    crowded_flags: Option<&'static str>,
 }
 
 const OPEN_MPI: Recipe = Recipe {
@@ -35,7 +36,7 @@ const OPEN_MPI: Recipe = Recipe {
     ucx_flags: None,
     ofi_flags: Some("--mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include tcp"),
     roomy_flags: "--bind-to core",
-    crowded_flags: "--oversubscribe --bind-to none --mca mpi_yield_when_idle 1",
+    crowded_flags: Some("--oversubscribe --bind-to none --mca mpi_yield_when_idle 1"),
 };
 
 const MPICH_OFI: &str =
@@ -53,7 +54,7 @@ const MPICH: Recipe = Recipe {
     ucx_flags: None,
     ofi_flags: Some(MPICH_OFI),
     roomy_flags: "-bind-to core",
-    crowded_flags: "",
+    crowded_flags: None,
 };
 
 const INTEL: Recipe = Recipe {
@@ -66,7 +67,7 @@ const INTEL: Recipe = Recipe {
     ucx_flags: None,
     ofi_flags: None,
     roomy_flags: "",
-    crowded_flags: "",
+    crowded_flags: Some(""),
 };
 
 const PEERS: &[Recipe] = &[
@@ -111,7 +112,7 @@ const WEFT: Recipe = Recipe {
     ucx_flags: Some("-x WEFT_TRANSPORTS=ucx -x UCX_TLS=tcp,self"),
     ofi_flags: Some("-x WEFT_TRANSPORTS=ofi -x FI_PROVIDER=tcp"),
     roomy_flags: "",
-    crowded_flags: "",
+    crowded_flags: Some(""),
 };
 
 /// Installs into `folder` the peers that it lacks.
@@ -171,8 +172,14 @@ impl Contender {
         self.recipe.name
     }
 
+    pub fn takes_part_in(&self, group: &Group) -> bool {
+        let needs_to_yield = group.is_crowded() && group.timed != Timed::WholeJob;
+        self.flags_for(group.link).is_some()
+            && (!needs_to_yield || self.recipe.crowded_flags.is_some())
+    }
+
     /// None if it does not take part in groups with this link.
-    pub fn flags_for(&self, link: Link) -> Option<&'static str> {
+    fn flags_for(&self, link: Link) -> Option<&'static str> {
         match link {
             Link::Node => self.recipe.node_flags,
             Link::Tcp => self.recipe.tcp_flags,
@@ -221,7 +228,7 @@ impl Contender {
     /// The command that runs the group's program, and ends it after `seconds`.
     pub fn job(&self, group: &Group, built: &Path, seconds: u32) -> Command {
         let placement = if group.is_crowded() {
-            self.recipe.crowded_flags
+            self.recipe.crowded_flags.unwrap_or_default()
         } else {
             self.recipe.roomy_flags
         };

@@ -109,7 +109,7 @@ impl Bench<'_> {
             return Ok(());
         }
 
-        let takes_part = |peer: &&Contender| peer.flags_for(group.link).is_some();
+        let takes_part = |peer: &&Contender| peer.takes_part_in(group);
         let rivals: Vec<_> = self.peers.iter().filter(takes_part).collect();
         let mut running = Vec::new();
         for &peer in &rivals {
