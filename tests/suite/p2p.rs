@@ -11,6 +11,7 @@ c_tests! {
     partitioned: "p2p/partitioned.c", 2;
     probe: "p2p/probe.c", 2;
     cancel: "p2p/cancel.c", 2;
+    endings: "p2p/endings.c", 7;
     ordering: "p2p/ordering.c", 3;
     threads: "p2p/threads.c", 2;
     progress_while_the_sender_computes: "p2p/progress.c", 2;

@@ -11,16 +11,33 @@
 #![expect(clippy::missing_safety_doc, reason = "stated once, above")]
 #![expect(clippy::too_many_arguments, reason = "they are the standard's")]
 
+mod collective;
 mod rma;
 
+pub use collective::Empty;
 pub use rma::*;
 use weft_core::{Entered, Peer, Status};
+use weft_datatype::Builtin;
 
 use crate::bodies::lifecycle::ENGINE;
 use crate::bodies::p2p::peer;
 use crate::call::GATE;
 use crate::prelude::*;
 use crate::{Abi, Entry};
+
+#[inline(always)]
+fn object<'c, T: Kind>(stay: &'c Entered<'static>, handle: usize) -> Option<&'c T> {
+    // SAFETY: the tables change only in a checked call, and none can run before the stay ends.
+    unsafe { T::table().during(stay).peek(handle) }
+}
+
+#[inline(always)]
+fn builtin(stay: &Entered<'static>, op: usize) -> Option<Builtin> {
+    match *object::<Op>(stay, op)? {
+        Op::Builtin(op) => Some(op),
+        Op::User { .. } => None,
+    }
+}
 
 /// What the arguments that all these calls share lead to.
 #[inline(always)]
@@ -30,11 +47,7 @@ fn message<'c>(
     comm: usize,
 ) -> Option<(Buffer, &'c Rc<Comm>)> {
     ENGINE.during(stay).get()?;
-    // SAFETY: the tables change only in a checked call, and none can run before the stay ends.
-    let (datatype, comm) = unsafe {
-        let datatype = Datatype::table().during(stay).peek(datatype)?;
-        (datatype, Rc::<Comm>::table().during(stay).peek(comm)?)
-    };
+    let (datatype, comm) = (object::<Datatype>(stay, datatype)?, object(stay, comm)?);
     let count = usize::try_from(count).ok()?;
     if count != 0 && Address::may_be_constant(buf.cast()) {
         return None;

@@ -95,24 +95,50 @@ impl Routes {
         fill: impl FnMut(*mut u8),
     ) -> Result<(), TryAgain> {
         match (route.carrier, &mut self.shm) {
-            (Carrier::Shm, Some(shm)) => shm.send_with(route.link, header, len, fill),
+            (Carrier::Shm, Some(shm)) if len < weft_shm::stores::SHORTEST => {
+                shm.send_with(route.link, header, len, fill)
+            }
             // Copies, so that only this branch keeps them in memory.
             _ => {
                 let (header, mut fill) = (Header { ..header }, fill);
-                self.send_on_network(route, header, len, &mut fill)
+                self.send_out_of_line(route, header, len, &mut fill)
             }
         }
     }
 
+    /// [`Transport::send_bytes`].
+    pub fn send_bytes(
+        &mut self,
+        route: Route,
+        header: Header,
+        payload: &[u8],
+    ) -> Result<(), TryAgain> {
+        self.use_transport(route.carrier, |it| {
+            it.send_bytes(route.link, header, payload)
+        })
+    }
+
+    #[inline]
+    fn use_transport<T>(
+        &mut self,
+        carrier: Carrier,
+        send: impl FnOnce(&mut dyn Transport) -> T,
+    ) -> T {
+        match carrier {
+            Carrier::Shm => send(self.transport(carrier)),
+            Carrier::Other(_) => self.use_network(carrier, send),
+        }
+    }
+
     #[inline(never)]
-    fn send_on_network(
+    fn send_out_of_line(
         &mut self,
         route: Route,
         header: Header,
         len: usize,
         fill: &mut dyn FnMut(*mut u8),
     ) -> Result<(), TryAgain> {
-        self.use_network(route.carrier, |it| it.send(route.link, header, len, fill))
+        self.use_transport(route.carrier, |it| it.send(route.link, header, len, fill))
     }
 
     /// Every send on a network goes through here.

@@ -177,8 +177,18 @@ impl Runtime {
     /// Waits for the transfers that this rank has under way, though their requests were freed.
     pub fn settle(&self) {
         let engine = &self.engine;
-        engine.progress();
+        engine.drain();
         engine.wait_until(|| engine.exchange.borrow().is_settled());
+    }
+
+    /// As [`Self::settle`], where no barrier keeps this rank until its offers have been taken.
+    pub fn settle_alone(&self) {
+        let engine = &self.engine;
+        engine.wait_until(|| {
+            let exchange = engine.exchange.borrow();
+            exchange.is_settled() && !exchange.has_open_offers()
+        });
+        self.settle();
     }
 
     /// Ends communication together with the other ranks (MPI 5.0, 11.2.2).

@@ -49,6 +49,7 @@ fn functions(index: usize, procedure: &Procedure, symbol: &Symbol, abi: Abi) -> 
     let entry = format!("Entry {{ abi: Abi::{abi:?}, large: {large} }}");
     let express = match procedure.express {
         true => format!("if express::{function}({arguments}{entry}) {{ return 0; }}"),
+        false if procedure.empty => skip_if_empty(procedure, &entry),
         false => String::new(),
     };
     let returns = match procedure.returns {
@@ -73,4 +74,24 @@ fn functions(index: usize, procedure: &Procedure, symbol: &Symbol, abi: Abi) -> 
     let hook = format!("Function::new({index}, {count}, {entry})");
     let export = |name| format!("export!({name}({parameters}) = {plain}, {hook});\n");
     format!("unsafe extern \"C\" fn {plain}{rest}") + &names.map(export).concat()
+}
+
+/// The short cut of a collective that is marked `@empty`.
+fn skip_if_empty(procedure: &Procedure, entry: &str) -> String {
+    let all = |kind: &str| {
+        let parameters = procedure
+            .fixed_parameters()
+            .filter(|it| it.kind.name == kind);
+        let values: Vec<_> = parameters
+            .map(|it| format!("{} as _", it.rust_name()))
+            .collect();
+        format!("[{}]", values.join(", "))
+    };
+    let fields =
+        ["datatype", "op", "root", "comm", "request"].map(|kind| format!("{kind}: &{}", all(kind)));
+    let (counts, fields) = (all("count"), fields.join(", "));
+    format!(
+        "if {counts}.iter().all(|&count: &i64| count == 0) \
+         && (express::Empty {{ {fields} }}).skip({entry}).is_some() {{ return 0; }}"
+    )
 }

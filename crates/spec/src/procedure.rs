@@ -72,6 +72,8 @@ pub struct Procedure {
     pub mpich_large: bool,
     /// `@express`: the function of its name in the front end's `express` module is tried first.
     pub express: bool,
+    /// `@empty`: a collective that has nothing to do if its counts are zero.
+    pub empty: bool,
     /// `@hot`: has its own inlined copy of the code that opens and closes a call.
     pub hot: bool,
 }
@@ -114,7 +116,18 @@ impl Procedure {
         };
         let (name, rest) = signature.split_once('(')?;
         let (parameters, rest) = rest.split_once(')')?;
-        let (returns, [anytime, no_handler, mpich_only, mpich_large, express, hot]) = split_marks(
+        let (
+            returns,
+            [
+                anytime,
+                no_handler,
+                mpich_only,
+                mpich_large,
+                express,
+                empty,
+                hot,
+            ],
+        ) = split_marks(
             rest,
             [
                 "anytime",
@@ -122,6 +135,7 @@ impl Procedure {
                 "mpich",
                 "mpich_large",
                 "express",
+                "empty",
                 "hot",
             ],
         )?;
@@ -140,6 +154,7 @@ impl Procedure {
             mpich_only,
             mpich_large,
             express,
+            empty,
             hot,
         })
     }

@@ -1,6 +1,8 @@
 /* Sessions: alone, one after another, and beside MPI_Init. */
 #include "check.h"
 
+#include <unistd.h>
+
 /* The sum of 1 over a process set, through a session of its own. */
 static int count_members(const char *pset)
 {
@@ -81,6 +83,32 @@ static void a_buffer_serves_all_that_derives_from_its_session(void)
     MPI_Session_finalize(&session);
 }
 
+/* Its sender exits right after the session, while the receiver is still asleep. */
+static void freed_send_outlasts_the_last_session(void)
+{
+    enum { BYTES = 1 << 20 };
+    MPI_Session session;
+    MPI_Group group;
+    MPI_Comm comm;
+    MPI_Request request;
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+    MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
+    MPI_Comm_create_from_group(group, "last", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
+    char *data = new_pattern(BYTES, world_rank);
+    if (world_rank == 0) {
+        MPI_Isend(data, BYTES, MPI_BYTE, 1, 0, comm, &request);
+        MPI_Request_free(&request);
+    } else if (world_rank == 1) {
+        usleep(200000);
+        MPI_Recv(data, BYTES, MPI_BYTE, 0, 0, comm, MPI_STATUS_IGNORE);
+        CHECK_PATTERN(data, BYTES, 0);
+    }
+    MPI_Comm_free(&comm);
+    MPI_Group_free(&group);
+    MPI_Session_finalize(&session);
+    memset(data, 0, BYTES);
+}
+
 int main(int argc, char **argv)
 {
     int initialized, before_init = count_members("mpi://WORLD");
@@ -98,5 +126,6 @@ int main(int argc, char **argv)
     int result = test_finish();
 
     CHECK_EQ(count_members("mpi://WORLD"), world_size);
+    freed_send_outlasts_the_last_session();
     return result;
 }

@@ -148,6 +148,31 @@ static void cancel_send_to_a_rank_that_finalizes(void)
     }
 }
 
+static void send_receive_is_cancelled(void)
+{
+    void *mine = new_pattern(LARGE, 1), *got = new_pattern(LARGE, 2);
+    MPI_Request request;
+    MPI_Isendrecv(mine, LARGE, MPI_BYTE, right_rank(), 5, got, LARGE, MPI_BYTE, left_rank(), 6,
+                  WORLD, &request);
+    CHECK(cancel_and_wait(&request));
+    MPI_Barrier(WORLD);
+    CHECK_PATTERN(got, LARGE, 2);
+    free(mine);
+    free(got);
+}
+
+/* A search from the front for each would run into the job's time limit. */
+static void many_receives_are_cancelled_in_reverse(void)
+{
+    enum { COUNT = 500000 };
+    MPI_Request *requests = malloc(COUNT * sizeof *requests);
+    for (int i = 0; i < COUNT; i++)
+        MPI_Irecv(NULL, 0, MPI_INT, left_rank(), 7, WORLD, &requests[i]);
+    for (int i = COUNT - 1; i >= 0; i--)
+        CHECK(cancel_and_wait(&requests[i]));
+    free(requests);
+}
+
 int main(int argc, char **argv)
 {
     test_init(argc, argv);
@@ -157,6 +182,8 @@ int main(int argc, char **argv)
     RUN(persistent_receive_restarts_after_cancel);
     RUN(unmatched_synchronous_send_is_cancelled);
     RUN(each_send_is_cancelled_or_delivered);
+    RUN(send_receive_is_cancelled);
+    RUN(many_receives_are_cancelled_in_reverse);
     RUN(cancel_races_with_the_match);
     cancel_send_to_a_rank_that_finalizes();
     return test_finish();

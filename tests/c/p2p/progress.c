@@ -80,6 +80,25 @@ static void strided_message(void)
     free(data);
 }
 
+static void persistent_message(void)
+{
+    if (world_rank == 0) {
+        void *data = new_pattern(LARGE, 1);
+        MPI_Request request;
+        MPI_Send_init(data, LARGE, MPI_BYTE, 1, 1, WORLD, &request);
+        /* Lets the helper thread of the earlier cases go back to sleep. */
+        usleep(100000);
+        MPI_Start(&request);
+        compute_until_received();
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        MPI_Request_free(&request);
+        free(data);
+    } else {
+        receive_pattern(LARGE, 0, 1);
+        announce_received();
+    }
+}
+
 static void buffered_message(void)
 {
     if (world_rank == 0) {
@@ -104,6 +123,7 @@ int main(int argc, char **argv)
     RUN(one_message);
     RUN(burst_of_messages);
     RUN(strided_message);
+    RUN(persistent_message);
     RUN(buffered_message);
     return test_finish();
 }

@@ -9,12 +9,14 @@
 //! move. Marks keep shuttle and ring in one order.
 
 use std::cell::UnsafeCell;
+use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 
 use weft_transport::{Header, Message, Process, TryAgain};
 
 use crate::assist::Claims;
 use crate::cpu::{self, Apart};
+use crate::stores::Stores;
 
 const LINE: usize = 64;
 /// The longest payload inside a cell.
@@ -173,6 +175,7 @@ pub struct Channel {
     /// How many more to fetch: as many as were sent lately.
     to_warm: u32,
     peeked_shuttle: bool,
+    stores: Rc<Stores>,
 }
 
 #[inline(always)]
@@ -265,6 +268,7 @@ impl Channel {
             warm_position: 0,
             to_warm: 0,
             peeked_shuttle: false,
+            stores: Rc::new(Stores::new(geometry.ring_bytes as usize)),
         }
     }
 
@@ -303,13 +307,19 @@ impl Channel {
         Ok(())
     }
 
+    /// How to write the next payload. None for the shuttle, whose lines this end has just read.
+    #[inline]
+    pub fn stores(&self) -> Option<Rc<Stores>> {
+        (!self.holds_shuttle).then(|| self.stores.clone())
+    }
+
     /// Takes over the lines that the next messages will fill, if they are like the last one.
     #[inline(always)]
     fn prefetch_room(&mut self, position: u32, len: usize) {
         let ring = &self.outgoing;
         let ahead = self.cell(ring, position.wrapping_add(WRITE_AHEAD));
         cpu::prefetch_to_write(std::ptr::from_ref(ahead).cast());
-        if len > INLINE {
+        if len > INLINE && self.stores.wants_warm_lines(len) {
             self.to_warm = (self.to_warm + len as u32).min(self.geometry.ring_bytes / 2);
             self.warm(WARMED_PER_SEND);
         }

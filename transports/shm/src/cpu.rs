@@ -22,6 +22,45 @@ mod hints {
         // SAFETY: a prefetch never faults, and CPUs without this one ignore it.
         unsafe { std::arch::asm!("prefetchw [{}]", in(reg) line, options(nostack, readonly)) }
     }
+
+    /// The cycles until the stores of `work` have left the core.
+    pub fn time_stores(work: impl FnOnce()) -> u64 {
+        use std::arch::x86_64::{_mm_lfence, _mm_mfence, _rdtsc};
+        // SAFETY: every x86-64 CPU has the instructions.
+        let settled = || unsafe {
+            _mm_mfence();
+            _mm_lfence();
+            _rdtsc()
+        };
+        let start = settled();
+        work();
+        settled().saturating_sub(start)
+    }
+
+    /// Copies with stores that go to main memory, and orders them before later stores.
+    ///
+    /// # Safety
+    /// As for [`std::ptr::copy_nonoverlapping`].
+    pub unsafe fn copy_past_cache(from: *const u8, to: *mut u8, len: usize) {
+        use std::arch::x86_64::{_mm_loadu_si128, _mm_sfence, _mm_stream_si128};
+        const LINE: usize = 64;
+        let start = to.align_offset(LINE).min(len);
+        let end = start + (len - start) / LINE * LINE;
+        // SAFETY: all ranges lie within `len`, and the streamed lines are aligned. Memory, not the
+        // width of a store, limits the speed.
+        unsafe {
+            to.copy_from_nonoverlapping(from, start);
+            to.add(end)
+                .copy_from_nonoverlapping(from.add(end), len - end);
+            for line in (start..end).step_by(LINE) {
+                for offset in [0, 16, 32, 48].map(|part| line + part) {
+                    let bytes = _mm_loadu_si128(from.add(offset).cast());
+                    _mm_stream_si128(to.add(offset).cast(), bytes);
+                }
+            }
+            _mm_sfence();
+        }
+    }
 }
 
 #[cfg(not(target_arch = "x86_64"))]
@@ -33,9 +72,16 @@ mod hints {
     pub fn prefetch_to_read(_line: *const u8) {}
 
     pub fn prefetch_to_write(_line: *const u8) {}
+
+    pub fn time_stores(work: impl FnOnce()) -> u64 {
+        work();
+        0
+    }
+
+    pub use std::ptr::copy_nonoverlapping as copy_past_cache;
 }
 
-pub use hints::{cycles, prefetch_to_read, prefetch_to_write};
+pub use hints::{copy_past_cache, cycles, prefetch_to_read, prefetch_to_write, time_stores};
 
 /// Keeps a value off its neighbours' lines, and off those that are prefetched with them.
 #[repr(C, align(128))]

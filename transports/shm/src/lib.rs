@@ -12,6 +12,7 @@ mod directory;
 mod fork;
 mod memory;
 mod single_copy;
+pub mod stores;
 
 use std::hash::{BuildHasher, RandomState};
 use std::io;
@@ -388,7 +389,26 @@ impl Transport for Shm {
         len: usize,
         fill: &mut dyn FnMut(*mut u8),
     ) -> Result<(), TryAgain> {
-        self.send_with(link, header, len, fill)
+        let stores = self.pairs[link.0 as usize].channel.stores();
+        match stores.filter(|_| len >= stores::SHORTEST) {
+            // SAFETY: the channel provides room for the payload, which `fill` writes.
+            Some(stores) => self.send_with(link, header, len, |out| unsafe {
+                stores.fill(out, len, fill)
+            }),
+            None => self.send_with(link, header, len, fill),
+        }
+    }
+
+    fn send_bytes(&mut self, link: Link, header: Header, payload: &[u8]) -> Result<(), TryAgain> {
+        let (from, len) = (payload.as_ptr(), payload.len());
+        let stores = self.pairs[link.0 as usize].channel.stores();
+        // SAFETY: the channel provides room for the payload.
+        self.send_with(link, header, len, |out| unsafe {
+            match stores.filter(|_| len >= stores::SHORTEST) {
+                Some(stores) => stores.copy(from, out, len),
+                None => out.copy_from_nonoverlapping(from, len),
+            }
+        })
     }
 
     fn poll(&mut self) -> Option<Event> {

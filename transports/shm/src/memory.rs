@@ -12,14 +12,6 @@ use weft_transport::{
 use crate::Shm;
 use crate::assist::Plea;
 
-macro_rules! knob {
-    ($name:literal, $default:expr) => {{
-        static K: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| {
-            std::env::var(concat!("K_", $name)).map_or($default, |v| v.parse().unwrap())
-        });
-        *K
-    }};
-}
 const PLEA: Header = Header {
     kind: Header::FIRST_PRIVATE_KIND,
     tag: 0,
@@ -105,7 +97,7 @@ impl Shm {
             return Started::Done;
         }
         let (peer, claims) = (pair.process, pair.channel.own_claims());
-        let worth_asking = !self.crowded && local.len >= knob!("ASSIST", MIN_ASSISTED);
+        let worth_asking = !self.crowded && local.len >= MIN_ASSISTED;
         let plea = worth_asking
             .then(|| self.plead(link, direction, local, remote, 0))
             .flatten();
@@ -193,8 +185,7 @@ impl SharedMemory for Shm {
         if local.len >= MIN_ASSISTED_MAPPED
             && self.is_polling(peer)
             && let Ok(link) = self.connect(peer)
-            && let head_start = (knob!("HEAD", MAPPED_HEAD_START) + local.len / knob!("FRAC", 5))
-                .next_multiple_of(64)
+            && let head_start = (MAPPED_HEAD_START + local.len / 5).next_multiple_of(64)
             && let Some(plea) = self.plead(link, direction, local, shared.in_owner, head_start)
         {
             self.pairs[link.0 as usize]

@@ -217,6 +217,16 @@ impl Ints {
         }))
     }
 
+    /// The first `len` elements where they lie, if they are an array of C's `int`.
+    #[inline(always)]
+    pub fn narrow(&self, len: usize) -> Result<Option<&[i32]>> {
+        self.require(len)?;
+        let start = self.words.pointer.cast::<i32>();
+        let is_usable = !self.words.wide && len > 0 && start.is_aligned();
+        // SAFETY: the array has `len` elements.
+        Ok(is_usable.then(|| unsafe { std::slice::from_raw_parts(start, len) }))
+    }
+
     pub fn to_vec<T: Integer>(self, len: usize) -> Result<Vec<T>> {
         let elements = self.iter(len)?;
         let mut values = Vec::with_capacity(len);

@@ -88,27 +88,35 @@ fn test_one(
     call: &Call,
     request: Request,
     place: Option<(Requests, usize)>,
+    flag: IntPlace,
     status: Statuses,
-) -> Result<bool> {
+) -> Result<()> {
     let mut found = state(call, request)?;
     if let Some((id, Pending)) = found {
         call.engine().progress_for(Some(id));
         found = state(call, request)?;
     }
+    // The flag is set first, since an operation that failed is complete too.
+    flag.set(!matches!(found, Some((_, Pending))))?;
     match found {
         None | Some((_, Inactive)) => set_empty(status.at(0)),
         Some((id, Complete)) => conclude(call, id, place, status.at(0))?,
-        Some((_, Pending)) => return Ok(false),
+        Some((_, Pending)) => {}
     }
-    Ok(true)
+    Ok(())
 }
 
-pub fn test(call: &Call, place: Requests, status: Statuses) -> Result<bool> {
-    test_one(call, place.at(0)?, Some((place, 0)), status)
+pub fn test(call: &Call, place: Requests, flag: IntPlace, status: Statuses) -> Result<()> {
+    test_one(call, place.at(0)?, Some((place, 0)), flag, status)
 }
 
-pub fn request_get_status(call: &Call, request: Request, status: Statuses) -> Result<bool> {
-    test_one(call, request, None, status)
+pub fn request_get_status(
+    call: &Call,
+    request: Request,
+    flag: IntPlace,
+    status: Statuses,
+) -> Result<()> {
+    test_one(call, request, None, flag, status)
 }
 
 /// The requests of one call.
@@ -178,7 +186,7 @@ impl<'c> List<'c> {
 
     fn wait_for_one(self) -> Result<Found> {
         let mut found = Ok(Found::OnlyPending);
-        self.call.engine().wait_until(|| {
+        self.call.engine().wait_for_requests(|| {
             found = self.first_complete();
             !matches!(found, Ok(Found::OnlyPending))
         });

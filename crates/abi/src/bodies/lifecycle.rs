@@ -118,7 +118,7 @@ pub fn open_session(call: &Call) -> Result<()> {
 pub fn close_session(call: &Call) {
     let is_last = OPEN_SESSIONS.get(call).get() == 1 && world(call).is_none();
     if is_last && let Some(runtime) = runtime(call) {
-        runtime.settle();
+        runtime.settle_alone();
     }
     OPEN_SESSIONS.get(call).update(|count| count - 1);
     stop_engine_if_unused(call);

@@ -3,17 +3,12 @@
 use weft_core::{Direction, Entered, Flush, LockKind, Update};
 use weft_datatype::{Basic, Builtin};
 
+use super::{builtin, object};
 use crate::Entry;
 use crate::bodies::lifecycle::ENGINE;
 use crate::bodies::rma::window::Win;
 use crate::call::GATE;
 use crate::prelude::*;
-
-#[inline(always)]
-fn object<'c, T: Kind>(stay: &'c Entered<'static>, handle: usize) -> Option<&'c T> {
-    // SAFETY: the tables change only in a checked call, and none can run before the stay ends.
-    unsafe { T::table().during(stay).peek(handle) }
-}
 
 /// Runs `attempt` on the window, inside the gate.
 #[inline(always)]
@@ -39,14 +34,6 @@ fn elements<const N: usize>(
         .iter()
         .any(|address| Address::may_be_constant(address.cast())))
     .then_some((basic, len))
-}
-
-#[inline(always)]
-fn builtin(stay: &Entered<'static>, op: usize) -> Option<Builtin> {
-    match *object::<Op>(stay, op)? {
-        Op::Builtin(op) => Some(op),
-        Op::User { .. } => None,
-    }
 }
 
 macro_rules! copy {

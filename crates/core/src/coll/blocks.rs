@@ -16,7 +16,66 @@ pub enum Blocks {
         first: Buffer,
         stride: isize,
     },
-    Listed(SmallVec<[Buffer; 4]>),
+    Listed(Vec<Buffer>),
+    Counted(Counted),
+}
+
+/// Contiguous blocks that the program's own arrays describe, so that nothing is listed.
+pub struct Counted {
+    start: *const u8,
+    element: usize,
+    counts: *const [i32],
+    displacements: *const i32,
+}
+
+impl Counted {
+    /// Block `i` is `counts[i]` elements of `element` bytes, `displacements[i]` elements from
+    /// `start`. None if a count is negative, or a length might overflow.
+    ///
+    /// # Safety
+    /// Both arrays outlive the result, unchanged.
+    #[inline(always)]
+    pub unsafe fn new(
+        start: *const u8,
+        element: usize,
+        counts: &[i32],
+        displacements: &[i32],
+    ) -> Option<Self> {
+        let is_valid = element <= usize::from(u16::MAX)
+            && counts.len() == displacements.len()
+            && counts.iter().all(|&count| count >= 0);
+        is_valid.then_some(Self {
+            start,
+            element,
+            counts,
+            displacements: displacements.as_ptr(),
+        })
+    }
+
+    #[inline(always)]
+    fn counts(&self) -> &[i32] {
+        // SAFETY: the promise made to `new`.
+        unsafe { &*self.counts }
+    }
+
+    #[inline(always)]
+    fn lens(&self) -> impl ExactSizeIterator<Item = usize> {
+        self.counts()
+            .iter()
+            .map(|&count| count as usize * self.element)
+    }
+
+    #[inline(always)]
+    fn get(&self, index: usize) -> Buffer {
+        let len = self.counts()[index] as usize * self.element;
+        // SAFETY: the promise made to `new`; there are as many displacements as counts.
+        let displacement = unsafe { *self.displacements.add(index) } as isize;
+        Buffer::bytes(
+            self.start
+                .wrapping_offset(displacement * self.element as isize),
+            len,
+        )
+    }
 }
 
 impl Blocks {
@@ -50,6 +109,7 @@ impl Blocks {
                 first.clone().shifted(stride.wrapping_mul(index as isize))
             }
             Self::Listed(blocks) => blocks[index as usize].clone(),
+            Self::Counted(blocks) => blocks.get(index as usize),
         }
     }
 
@@ -58,6 +118,7 @@ impl Blocks {
         match self {
             Self::Even { first, .. } => first.len(),
             Self::Listed(blocks) => blocks[index as usize].len(),
+            Self::Counted(blocks) => blocks.get(index as usize).len(),
         }
     }
 
@@ -66,6 +127,7 @@ impl Blocks {
         match self {
             Self::Even { first, .. } => first.len(),
             Self::Listed(blocks) => blocks.iter().map(Buffer::len).max().unwrap_or(0),
+            Self::Counted(blocks) => blocks.lens().max().unwrap_or(0),
         }
     }
 
@@ -74,6 +136,7 @@ impl Blocks {
         match self {
             Self::Even { first, .. } => first.len(),
             Self::Listed(blocks) => blocks.iter().map(Buffer::len).sum::<usize>() / blocks.len(),
+            Self::Counted(blocks) => blocks.lens().sum::<usize>() / blocks.lens().len(),
         }
     }
 
@@ -82,6 +145,7 @@ impl Blocks {
         match self {
             Self::Even { first, .. } => Partition::equal(first.len()),
             Self::Listed(blocks) => Partition::listed(blocks.iter().map(Buffer::len)),
+            Self::Counted(blocks) => Partition::listed(blocks.lens()),
         }
     }
 
@@ -91,8 +155,8 @@ impl Blocks {
         let total = partition.offset(count);
         let in_place = self.get(0).contiguous().filter(|start| match self {
             Self::Even { first, stride } => first.len() as isize == *stride,
-            Self::Listed(blocks) => (0..).zip(blocks).all(|(index, block)| {
-                block.contiguous() == Some(start.wrapping_add(partition.offset(index)))
+            _ => (0..count).all(|index| {
+                self.get(index).contiguous() == Some(start.wrapping_add(partition.offset(index)))
             }),
         });
         match in_place {

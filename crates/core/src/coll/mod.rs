@@ -33,7 +33,7 @@ mod team;
 mod turn;
 mod values;
 
-pub use blocks::{Blocks, Partition};
+pub use blocks::{Blocks, Counted, Partition};
 pub(crate) use lane::Lane;
 pub use lane::Start;
 pub use outcome::Outcome;

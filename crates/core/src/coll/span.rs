@@ -67,7 +67,7 @@ impl Span {
     }
 
     #[inline(always)]
-    fn of_contiguous(buffer: &Buffer) -> Option<Self> {
+    pub fn of_contiguous(buffer: &Buffer) -> Option<Self> {
         Some(Self::new(buffer.contiguous()?, buffer.len()))
     }
 

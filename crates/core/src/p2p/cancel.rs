@@ -1,5 +1,7 @@
 //! Taking an operation back (MPI 5.0, 3.8.4).
 
+use std::collections::VecDeque;
+
 use weft_datatype::Buffer;
 
 use super::{Envelope, Exchange, wire};
@@ -23,6 +25,12 @@ impl Request {
     }
 }
 
+/// Searches from both ends, since programs cancel their requests in order or in reverse.
+fn place_in(queue: &VecDeque<RequestId>, id: RequestId) -> Option<usize> {
+    let mut places = (0..queue.len()).flat_map(|front| [front, queue.len() - 1 - front]);
+    places.find(|&place| queue[place] == id)
+}
+
 impl Exchange {
     /// Cancels a send or receive that has not matched. An offer is withdrawn by its receiver.
     pub fn cancel(&mut self, id: RequestId) {
@@ -32,7 +40,7 @@ impl Exchange {
             (Role::Receive, Phase::Waiting) => self.posted.withdraw(envelope, id),
             (Role::Send(_), Phase::Waiting) => {
                 if let Some(partner) = self.partners.get(envelope.process())
-                    && let Some(place) = partner.sends.iter().position(|&queued| queued == id)
+                    && let Some(place) = place_in(&partner.sends, id)
                 {
                     partner.sends.remove(place);
                 }
@@ -41,6 +49,20 @@ impl Exchange {
             (Role::Send(_), Phase::Offered) => {
                 let header = envelope.header(wire::WITHDRAW);
                 return self.note(envelope.process(), header, &id.to_bits().to_le_bytes());
+            }
+            (Role::Other, _) => {
+                for half in request
+                    .extra
+                    .as_ref()
+                    .and_then(|it| it.halves)
+                    .into_iter()
+                    .flatten()
+                {
+                    if self.requests.find(half).is_some() {
+                        self.cancel(half);
+                    }
+                }
+                return;
             }
             _ => return,
         }

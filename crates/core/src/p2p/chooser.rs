@@ -10,7 +10,7 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 /// A shorter message is always copied. A longer one does not stay in a cache, and is fetched.
-pub const SIZES: Range<usize> = 1 << 14..1 << 20;
+pub const SIZES: Range<usize> = 1 << 14..1 << 24;
 const CLASSES: usize = (SIZES.end.ilog2() - SIZES.start.ilog2()) as usize;
 /// A way is used for this many messages in a row, and judged by the best of those after the first
 /// few, which find the caches as the other way left them.

@@ -86,7 +86,7 @@ impl Engine {
             return None;
         }
         // SAFETY: the caller's promise; the message fits, and is not yet released.
-        unsafe { buffer.unpack(0, message.payload, message.len) };
+        unsafe { buffer.unpack_arrival(0, message.payload, message.len) };
         shm.release();
         exchange.owe(message.from, flow::cost(wire::EAGER, message.len));
         self.helper.note_poll();

@@ -1,9 +1,21 @@
 //! The two queues of matching, which keep the standard's order (MPI 5.0, 3.5).
 
 use super::Envelope;
-use super::queue::{Queue, Slot, TooDeep};
+use super::queue::{Entry, Queue, Slot, TooDeep};
 use super::stored::Stored;
 use crate::RequestId;
+
+impl Entry for RequestId {
+    fn request(&self) -> Option<u32> {
+        Some(self.to_bits())
+    }
+}
+
+impl Entry for Stored {
+    fn request(&self) -> Option<u32> {
+        self.offer().map(|offer| offer.request)
+    }
+}
 
 /// Receives that no message has matched.
 #[derive(Default)]
@@ -32,7 +44,7 @@ impl Posted {
     }
 
     pub fn withdraw(&mut self, pattern: Envelope, request: RequestId) {
-        if let Some(slot) = self.queue.lookup(0, pattern, |&posted| posted == request) {
+        if let Some(slot) = self.queue.find_request(pattern, request.to_bits()) {
             self.queue.remove(slot);
         }
     }
@@ -63,11 +75,11 @@ impl Posted {
     fn look_up(&mut self, context: u64, peer: u32, tag: i32) -> Option<Slot> {
         let (message, kinds) = (Envelope { context, peer, tag }, self.wildcard_kinds | 1);
         if kinds == 1 {
-            return self.queue.lookup(0, message, |_| true);
+            return self.queue.lookup(0, message);
         }
         let kinds = (0..4).filter(|kind| kinds & 1 << kind != 0);
         kinds
-            .filter_map(|kind| self.queue.lookup(0, message.masked(kind), |_| true))
+            .filter_map(|kind| self.queue.lookup(0, message.masked(kind)))
             .min()
     }
 }
@@ -115,13 +127,12 @@ impl Unexpected {
     fn search(&mut self, context: u64, peer: u32, tag: i32) -> Option<Slot> {
         let pattern = Envelope { context, peer, tag };
         let found = self.queue.scan(|message| pattern.accepts(message));
-        found.unwrap_or_else(|TooDeep| self.queue.lookup(pattern.wildcards(), pattern, |_| true))
+        found.unwrap_or_else(|TooDeep| self.queue.lookup(pattern.wildcards(), pattern))
     }
 
     /// The offer that a sender's request made.
     pub fn find_offer(&mut self, envelope: Envelope, request: u32) -> Option<Slot> {
-        let is_it = |message: &Stored| message.offer().is_some_and(|it| it.request == request);
-        self.queue.lookup(0, envelope, is_it)
+        self.queue.find_request(envelope, request)
     }
 
     pub fn get(&self, slot: Slot) -> (Envelope, &Stored) {
@@ -169,6 +180,9 @@ mod tests {
                 let pattern = message.masked(random.usize(..8).saturating_sub(4));
                 posted.push(pattern, RequestId::from_bits(step));
                 naive.push((pattern, RequestId::from_bits(step)));
+            } else if !naive.is_empty() && random.u8(..8) == 0 {
+                let (pattern, request) = naive.remove(random.usize(..naive.len()));
+                posted.withdraw(pattern, request);
             } else {
                 let oldest = naive.iter().position(|(it, _)| it.accepts(message));
                 assert_eq!(posted.take(message), oldest.map(|at| naive.remove(at).1));

@@ -100,6 +100,10 @@ impl Exchange {
         !self.posted.is_empty()
     }
 
+    pub fn has_open_offers(&self) -> bool {
+        self.open_offers != 0
+    }
+
     /// Whether all is sent that can be, and no payload is on its way.
     pub fn is_settled(&self) -> bool {
         let moving = || {
@@ -107,7 +111,7 @@ impl Exchange {
                 .live()
                 .any(|(_, it)| it.phase == Phase::Moving)
         };
-        self.backlog.is_empty() && !moving()
+        self.backlog.is_empty() && !self.routes.is_holding() && !moving()
     }
 
     pub fn handle(&mut self, carrier: Carrier, event: Event) {

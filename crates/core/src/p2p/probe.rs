@@ -31,6 +31,8 @@ impl MatchedMessage {
         let id = exchange.requests.create(Role::Receive, Some(&self.comm))?;
         exchange.requests[id].buffer = buffer;
         exchange.deliver(id, self.envelope, self.stored.kind(), self.stored.payload());
+        drop(exchange);
+        self.comm.engine().hand_over_deferred();
         Ok(id)
     }
 }

@@ -12,6 +12,15 @@ const SCAN_LIMIT: usize = 12;
 const KEPT_ENTRIES: usize = 1 << 14;
 const NONE: u32 = u32::MAX;
 
+/// In place of wildcards: the index that also tells entries of one envelope apart.
+const BY_REQUEST: Wildcards = 4;
+
+/// What a queue holds.
+pub trait Entry {
+    /// The request that can take it back, if there is one.
+    fn request(&self) -> Option<u32>;
+}
+
 /// A place in the order. It is valid until the next push or removal.
 pub type Slot = usize;
 
@@ -33,17 +42,17 @@ struct Index {
 
 impl Index {
     #[inline(always)]
-    fn chain_of(&self, envelope: Envelope) -> usize {
+    fn chain_of(&self, envelope: Envelope, request: u32) -> usize {
         // Fibonacci hashing, which spreads consecutive tags and ranks evenly.
         const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
         let Envelope { context, peer, tag } = envelope.masked(self.wildcards);
         let word = (u64::from(peer) << 32 | u64::from(tag as u32))
-            .wrapping_add(context.wrapping_mul(GOLDEN));
+            .wrapping_add((context ^ u64::from(request)).wrapping_mul(GOLDEN));
         (word.wrapping_mul(GOLDEN) >> self.shift) as usize
     }
 
     #[inline(never)]
-    fn catch_up<T>(&mut self, entries: &[(Envelope, Option<T>)]) {
+    fn catch_up<T: Entry>(&mut self, entries: &[(Envelope, Option<T>)]) {
         if entries.len() > 2 * self.chains.len() {
             // Generous while it is small; a flood's index must stay within its budget of memory.
             let chains = (entries.len() / 2 + 1).max(entries.len().min(KEPT_ENTRIES) * 2);
@@ -55,8 +64,12 @@ impl Index {
         let indexed = self.next.len();
         self.next.resize(entries.len(), NONE);
         for (slot, (envelope, value)) in (indexed as u32..).zip(&entries[indexed..]) {
-            if value.is_some() {
-                let chain = self.chain_of(*envelope);
+            let request = match value {
+                Some(value) if self.wildcards == BY_REQUEST => value.request(),
+                value => value.as_ref().map(|_| 0),
+            };
+            if let Some(request) = request {
+                let chain = self.chain_of(*envelope, request);
                 let chain = &mut self.chains[chain];
                 match chain.first {
                     NONE => chain.first = slot,
@@ -90,7 +103,7 @@ impl<T> Default for Queue<T> {
     }
 }
 
-impl<T> Queue<T> {
+impl<T: Entry> Queue<T> {
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
         self.len == 0
@@ -174,12 +187,23 @@ impl<T> Queue<T> {
         }
     }
 
-    /// The first entry that is `wanted` and whose envelope, masked with `wildcards`, is `key`.
+    /// The first entry whose envelope, masked with `wildcards`, is `key`.
     #[inline(always)]
-    pub fn lookup(
+    pub fn lookup(&mut self, wildcards: Wildcards, key: Envelope) -> Option<Slot> {
+        self.search(wildcards, (key, 0), |_| true)
+    }
+
+    /// The entry that a request made with this envelope.
+    pub fn find_request(&mut self, envelope: Envelope, request: u32) -> Option<Slot> {
+        let is_it = |value: &T| value.request() == Some(request);
+        self.search(BY_REQUEST, (envelope, request), is_it)
+    }
+
+    #[inline(always)]
+    fn search(
         &mut self,
         wildcards: Wildcards,
-        key: Envelope,
+        (key, request): (Envelope, u32),
         wanted: impl Fn(&T) -> bool,
     ) -> Option<Slot> {
         if self.is_empty() {
@@ -200,7 +224,7 @@ impl<T> Queue<T> {
         if index.next.len() < self.entries.len() {
             index.catch_up(&self.entries);
         }
-        let chain = index.chain_of(key);
+        let chain = index.chain_of(key, request);
         let chain = &mut index.chains[chain];
         let (mut previous, mut slot) = (NONE, chain.first);
         while slot != NONE {

@@ -18,7 +18,7 @@ fn deliver_whole(requests: &mut Requests, id: RequestId, envelope: Envelope, pay
     (request.envelope, request.len) = (envelope, payload.len());
     let len = request.accepted();
     // SAFETY: a request's buffer is valid until it completes, and takes this much.
-    unsafe { request.buffer.unpack(0, payload.as_ptr(), len) };
+    unsafe { request.buffer.unpack_arrival(0, payload.as_ptr(), len) };
     requests.complete(id);
 }
 
@@ -248,7 +248,7 @@ impl Exchange {
         unsafe {
             request
                 .buffer
-                .unpack(request.moved, payload.as_ptr(), payload.len())
+                .unpack_arrival(request.moved, payload.as_ptr(), payload.len())
         };
         request.moved += payload.len();
         if request.moved == request.accepted() {

@@ -1,6 +1,7 @@
 //! The sender's side of the protocols.
 
 use weft_datatype::Buffer;
+use weft_shm::stores;
 use weft_transport::{Header, Remote, TryAgain};
 
 use super::chooser::Way;
@@ -57,7 +58,9 @@ impl Partner {
         let len = data.len();
         let header = envelope.header(wire::EAGER);
         match data.contiguous() {
-            Some(start) if self.route.carrier != Carrier::Shm && len != 0 => {
+            Some(start)
+                if len >= stores::SHORTEST || self.route.carrier != Carrier::Shm && len != 0 =>
+            {
                 // SAFETY: the caller's promise.
                 let payload = unsafe { std::slice::from_raw_parts(start, len) };
                 self.send_uncopied(routes, Header { ..header }, payload)
@@ -78,7 +81,7 @@ impl Partner {
         }
     }
 
-    /// An eager send that a network may take straight from the program's memory.
+    /// An eager send that the transport takes straight from the program's memory.
     #[inline(never)]
     fn send_uncopied(
         &mut self,
@@ -89,10 +92,7 @@ impl Partner {
         if self.credit <= 0 {
             return Err(TryAgain);
         }
-        let link = self.route.link;
-        routes.use_network(self.route.carrier, |it| {
-            it.send_bytes(link, header, payload)
-        })?;
+        routes.send_bytes(self.route, header, payload)?;
         self.credit -= flow::cost(wire::EAGER, payload.len()) as isize;
         Ok(())
     }
@@ -179,8 +179,17 @@ impl Partner {
             let request = &mut requests[id];
             let len = piece.min(request.len - request.moved);
             // SAFETY: the range lies in the request's buffer, and the transport provides the room.
-            let fill = |out| unsafe { request.buffer.pack(request.moved, out, len) };
-            routes.send(self.route, header, len, fill)?;
+            unsafe {
+                match whole {
+                    Some(start) => {
+                        let payload = std::slice::from_raw_parts(start.add(request.moved), len);
+                        routes.send_bytes(self.route, header, payload)
+                    }
+                    None => routes.send(self.route, header, len, |out| {
+                        request.buffer.pack(request.moved, out, len);
+                    }),
+                }
+            }?;
             request.moved += len;
             requests.activity += 1;
         }

@@ -88,10 +88,18 @@ impl Comm {
             return Ok(receive);
         };
         let engine = self.engine().clone();
-        self.engine().spawn(Some(self), async move {
+        let whole = engine.manual_request(Some(self))?;
+        engine.exchange.borrow_mut().requests[whole].extra().halves = Some([send, receive]);
+        self.engine().detach(async move {
             let sent = engine.completion(send).await;
-            let received = engine.completion(receive).await;
-            sent.and(received)
-        })
+            let received = engine.ending(receive).await;
+            let status = received.as_ref().ok().map(|it| it.status);
+            let outcome = sent.and(received.and_then(Completion::into_result));
+            let requests = &mut engine.exchange.borrow_mut().requests;
+            requests[whole].extra().status = status;
+            requests.conclude(whole, outcome);
+        });
+        self.engine().hand_over_deferred();
+        Ok(whole)
     }
 }

@@ -51,6 +51,16 @@ impl Engine {
         }
     }
 
+    /// Takes in all that has arrived, however much that is.
+    pub(crate) fn drain(&self) {
+        let arrivals = || self.exchange.borrow().requests.activity;
+        let mut before = None;
+        while before.replace(arrivals()) != before {
+            self.exchange.borrow_mut().routes.pace.hasten();
+            self.poll(Poller::Test);
+        }
+    }
+
     /// Takes in what has arrived, for a caller that is about to wait.
     #[inline(never)]
     pub fn glance(&self) {

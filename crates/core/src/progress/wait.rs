@@ -198,6 +198,15 @@ impl Engine {
         self.wait_on(None, done);
     }
 
+    /// [`Self::wait_until`], for a costly `done` that depends only on the state of requests.
+    pub fn wait_for_requests(&self, mut done: impl FnMut() -> bool) {
+        let mut seen = None;
+        self.wait_until(|| {
+            let activity = Some(self.exchange.borrow().requests.activity);
+            std::mem::replace(&mut seen, activity) != activity && done()
+        });
+    }
+
     /// `subject` is named in the report of where a job hangs.
     #[inline(always)]
     pub(crate) fn wait_on(&self, subject: Option<RequestId>, mut done: impl FnMut() -> bool) {

@@ -118,9 +118,14 @@ impl Engine {
 
     /// Awaits a request, and finishes it.
     pub async fn completion(&self, id: RequestId) -> Result<Status> {
+        self.ending(id).await?.into_result()
+    }
+
+    /// [`completion`](Self::completion), with the status of an operation that failed too.
+    pub(crate) async fn ending(&self, id: RequestId) -> Result<Completion> {
         std::future::poll_fn(|_| {
             if self.request_state(id)? != RequestState::Pending {
-                return std::task::Poll::Ready(self.finish(id).into_result());
+                return std::task::Poll::Ready(Ok(self.finish(id)));
             }
             self.exchange.borrow_mut().requests[id].waiter = self.tasks.await_transfer();
             std::task::Poll::Pending
@@ -210,8 +215,8 @@ impl Engine {
         }
         match self.with_request(id, |request| (request.role, request.phase))? {
             (_, Phase::Inactive) => Err(error!(Request, "request is persistent and not started")),
-            (Role::Remote | Role::Other, _) | (_, Phase::Complete) => Ok(()),
-            (Role::Send(_) | Role::Receive, _) => {
+            (_, Phase::Complete) => Ok(()),
+            _ => {
                 self.exchange.borrow_mut().cancel(id);
                 Ok(())
             }
@@ -255,9 +260,9 @@ impl Engine {
                     .then(|| self.request_comm(id))
                     .flatten();
                 let sent = self.send_as(comm.as_deref(), id, envelope, data, mode);
-                return sent.inspect_err(|_| {
+                sent.inspect_err(|_| {
                     self.exchange.borrow_mut().requests[id].phase = Phase::Inactive
-                });
+                })?;
             },
             // SAFETY: the caller's promise.
             Recipe::Receive(pattern, buffer) => unsafe {
@@ -273,6 +278,7 @@ impl Engine {
             // SAFETY: the caller's promise.
             Recipe::PartitionedReceive(receive) => unsafe { receive.start(id) },
         }
+        self.hand_over_deferred();
         Ok(())
     }
 
@@ -294,6 +300,15 @@ impl Engine {
             .borrow_mut()
             .requests
             .create(Role::Other, comm)
+    }
+
+    /// A request for something that is done already.
+    #[inline(always)]
+    pub fn completed_request(&self) -> Option<RequestId> {
+        let requests = &mut self.exchange.borrow_mut().requests;
+        let id = requests.create(Role::Send(Mode::Standard), None).ok()?;
+        requests[id].phase = Phase::Complete;
+        Some(id)
     }
 
     /// Also for a request that was freed meanwhile.

@@ -95,6 +95,8 @@ pub struct Extra {
     pub status: Option<Status>,
     /// The payload, where the user's buffer had to be given back.
     pub copy: Box<[u8]>,
+    /// The send and the receive of a send-receive.
+    pub halves: Option<[RequestId; 2]>,
     /// What it takes up of the buffer attached for buffered sends.
     pub charge: Option<Charge>,
 }

@@ -13,7 +13,7 @@ use super::window::{Flavor, Target, Window};
 use crate::{Engine, Process, Result, Span};
 
 /// On a node, a system call costs as much as a polling target takes to serve this many bytes.
-const MIN_WORTH_A_CALL: usize = 2 << 10;
+const MIN_WORTH_A_CALL: usize = 32 << 10;
 
 /// What this rank knows of the registration of a target's memory.
 #[derive(Clone, Copy)]

@@ -1,7 +1,8 @@
 //! The ways in which arguments describe a buffer's blocks, `number` of them.
 
-use weft_core::coll::Blocks;
+use weft_core::coll::{Blocks, Counted};
 
+use super::form::Form;
 use crate::prelude::*;
 
 #[inline(always)]
@@ -34,7 +35,7 @@ pub fn even(
 
 /// The `v` form, whose displacements count extents.
 #[inline(always)]
-pub fn varying(
+pub fn varying<F: Form>(
     address: Address,
     counts: Ints,
     displacements: Ints,
@@ -42,12 +43,29 @@ pub fn varying(
     number: u32,
 ) -> Result<Blocks> {
     let datatype = datatype.get()?;
-    listed(counts, displacements, number, |_, count, displacement| {
-        let bytes = displacement.checked_mul(datatype.extent());
-        let bytes = bytes
-            .ok_or_else(|| error!(Arg, "the displacement {displacement} overflows 63 bits"))?;
-        displaced(address, bytes).buffer(count, datatype)
-    })
+    if F::ENDS_IN_THE_CALL
+        && !Address::may_be_constant(address.pointer)
+        && let Some(element) = Buffer::dense(address.pointer, 1, datatype)
+        && let Some(start) = element.contiguous()
+        && let Some(counts) = counts.narrow(number as usize)?
+        && let Some(displacements) = displacements.narrow(number as usize)?
+        // SAFETY: the arrays last as long as the call.
+        && let Some(blocks) = unsafe { Counted::new(start, element.len(), counts, displacements) }
+    {
+        return Ok(Blocks::Counted(blocks));
+    }
+    listed(
+        counts,
+        displacements,
+        number,
+        #[inline(always)]
+        |_, count, displacement| {
+            let bytes = displacement.checked_mul(datatype.extent());
+            let bytes = bytes
+                .ok_or_else(|| error!(Arg, "the displacement {displacement} overflows 63 bits"))?;
+            displaced(address, bytes).buffer(count, datatype)
+        },
+    )
 }
 
 /// The `w` form, which has a type for each block and displacements in bytes.
@@ -79,7 +97,7 @@ fn listed(
     block: impl Fn(usize, usize, isize) -> Result<Buffer>,
 ) -> Result<Blocks> {
     let number = number as usize;
-    let mut blocks = smallvec::SmallVec::with_capacity(number);
+    let mut blocks = Vec::with_capacity(number);
     for (index, (count, displacement)) in counts
         .iter(number)?
         .zip(displacements.iter(number)?)

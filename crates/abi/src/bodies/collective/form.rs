@@ -6,6 +6,8 @@ use crate::prelude::*;
 
 pub trait Form {
     type Output;
+    /// The arguments are then needed no longer than the program must keep them anyway.
+    const ENDS_IN_THE_CALL: bool = false;
 
     fn run<A: 'static>(
         self,
@@ -28,6 +30,7 @@ pub struct Persistent;
 
 impl Form for Blocking {
     type Output = ();
+    const ENDS_IN_THE_CALL: bool = true;
 
     #[inline(always)]
     fn run<A: 'static>(

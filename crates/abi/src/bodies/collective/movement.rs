@@ -86,7 +86,7 @@ pub fn gatherv<F: Form>(
     let receive = rooted
         .is_root
         .then(|| {
-            blocks::varying(
+            blocks::varying::<F>(
                 receive,
                 receive_counts,
                 receive_displacements,
@@ -165,7 +165,7 @@ pub fn scatterv<F: Form>(
     let send = rooted
         .is_root
         .then(|| {
-            blocks::varying(
+            blocks::varying::<F>(
                 send,
                 send_counts,
                 send_displacements,
@@ -240,7 +240,7 @@ pub fn allgatherv<F: Form>(
     let send = (!is_in_place(send, comm))
         .then(|| blocks::single(send, send_count, send_type))
         .transpose()?;
-    let receive = blocks::varying(
+    let receive = blocks::varying::<F>(
         receive,
         receive_counts,
         receive_displacements,
@@ -304,9 +304,9 @@ pub fn alltoallv<F: Form>(
 ) -> Result<F::Output> {
     let size = comm.peers().size();
     let send = (!is_in_place(send, comm))
-        .then(|| blocks::varying(send, send_counts, send_displacements, send_type, size))
+        .then(|| blocks::varying::<F>(send, send_counts, send_displacements, send_type, size))
         .transpose()?;
-    let receive = blocks::varying(
+    let receive = blocks::varying::<F>(
         receive,
         receive_counts,
         receive_displacements,

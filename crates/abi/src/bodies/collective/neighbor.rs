@@ -61,7 +61,7 @@ pub fn neighbor_allgatherv<F: Form>(
 ) -> Result<F::Output> {
     let (destinations, sources) = degrees(comm)?;
     let send = repeated(send, send_count, send_type, destinations)?;
-    let receive = blocks::varying(
+    let receive = blocks::varying::<F>(
         receive,
         receive_counts,
         receive_displacements,
@@ -104,14 +104,14 @@ pub fn neighbor_alltoallv<F: Form>(
     comm: &Rc<Comm>,
 ) -> Result<F::Output> {
     let (destinations, sources) = degrees(comm)?;
-    let send = blocks::varying(
+    let send = blocks::varying::<F>(
         send,
         send_counts,
         send_displacements,
         send_type,
         destinations,
     )?;
-    let receive = blocks::varying(
+    let receive = blocks::varying::<F>(
         receive,
         receive_counts,
         receive_displacements,

@@ -11,7 +11,9 @@ use std::rc::Rc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
+use weft_datatype::Buffer;
 use weft_shm::cpu::{Apart, prefetch_to_write};
+use weft_shm::stores::{self, Stores};
 
 use super::Tree;
 use crate::coll::span::Span;
@@ -93,6 +95,7 @@ pub(in crate::coll) struct Board {
     /// The last step that wrote to each sector, and to each of this rank's pair slots.
     sector_steps: [Cell<u64>; RING / SECTOR],
     pair_steps: [Cell<u64>; 2],
+    stores: Stores,
     _permit: Rc<()>,
 }
 
@@ -140,6 +143,7 @@ impl Board {
             head: Cell::new(0),
             sector_steps: Default::default(),
             pair_steps: Default::default(),
+            stores: Stores::new(RING),
             _permit: permit,
         }
     }
@@ -229,6 +233,21 @@ impl Board {
         }
     }
 
+    /// Fills `part` of a draft with the packed bytes of `buffer` from `offset` on.
+    #[inline(always)]
+    pub(super) fn fill(&self, part: Span, buffer: &Buffer, offset: usize) {
+        // On a crowded node some readers share this core, and its cache.
+        let is_long = part.len >= stores::SHORTEST && !self.crowded;
+        match Span::of_contiguous(buffer).filter(|_| is_long) {
+            // SAFETY: both spans are valid, and only this rank's draft lies on the board.
+            Some(whole) => unsafe {
+                self.stores
+                    .copy(whole.at(offset, part.len).start, part.start, part.len);
+            },
+            None => part.pack(buffer, offset),
+        }
+    }
+
     /// Places a note in the ring, and returns its offset.
     fn allot(&self, step: u64, len: usize) -> Result<usize, u64> {
         assert!(len <= Self::LONGEST_NOTE);
@@ -282,7 +301,7 @@ impl Board {
     /// Programs repeat their calls. Taking the next note's lines from their last readers now, while
     /// this note travels, keeps that off the next call's critical path.
     fn anticipate(&self, len: usize) {
-        if len <= ANTICIPATED && !self.crowded {
+        if len <= ANTICIPATED && !self.crowded && self.stores.wants_warm_lines(len) {
             let next = self
                 .ring(self.me)
                 .slice(self.head.get()..RING.min(self.head.get() + len));

@@ -37,7 +37,7 @@ impl Script for Barrier {
     }
 
     #[inline(always)]
-    fn write(&self, _: usize, _: Span) {}
+    fn write(&self, _: usize, _: &Board, _: Span) {}
 
     #[inline(always)]
     fn writers(&self) -> Range<u32> {
@@ -65,8 +65,8 @@ impl Script for Bcast<'_> {
     }
 
     #[inline(always)]
-    fn write(&self, index: usize, note: Span) {
-        note.pack(self.buffer, index * PIECE);
+    fn write(&self, index: usize, board: &Board, note: Span) {
+        board.fill(note, self.buffer, index * PIECE);
     }
 
     #[inline(always)]
@@ -107,11 +107,11 @@ impl Script for Allgather<'_> {
     }
 
     #[inline(always)]
-    fn write(&self, index: usize, note: Span) {
+    fn write(&self, index: usize, board: &Board, note: Span) {
         let start = self.piece_of(self.me, index).start;
         match self.send {
-            Some(send) => note.pack(send, start),
-            None => note.pack(&self.receive.get(self.me), start),
+            Some(send) => board.fill(note, send, start),
+            None => board.fill(note, &self.receive.get(self.me), start),
         }
     }
 
@@ -152,10 +152,13 @@ impl Script for Deal<'_> {
     }
 
     #[inline(always)]
-    fn write(&self, _: usize, note: Span) {
+    fn write(&self, _: usize, board: &Board, note: Span) {
         for (index, receiver) in self.exchange.targets().enumerate() {
-            note.at(index * self.len, self.len)
-                .pack(&self.exchange.send.get(receiver), 0);
+            board.fill(
+                note.at(index * self.len, self.len),
+                &self.exchange.send.get(receiver),
+                0,
+            );
         }
     }
 
@@ -269,7 +272,7 @@ impl Script for Post<'_> {
     }
 
     #[inline(always)]
-    fn write(&self, _: usize, note: Span) {
+    fn write(&self, _: usize, board: &Board, note: Span) {
         let mut end = self.entries_len();
         for (index, receiver) in self.exchange.targets().enumerate() {
             let block = self.exchange.send.get(receiver);
@@ -280,7 +283,7 @@ impl Script for Post<'_> {
             if self.is_posted(block.len()) {
                 let offset = Entry::offset_after(end, block.len());
                 (entry.offset, end) = (offset as u32, offset + block.len());
-                note.slice(offset..end).pack(&block, 0);
+                board.fill(note.slice(offset..end), &block, 0);
             }
             // SAFETY: the place lies in this rank's draft, and notes are aligned.
             unsafe { Entry::place(note, index).write(entry) };
@@ -341,8 +344,8 @@ impl Script for Fold<'_> {
     }
 
     #[inline(always)]
-    fn write(&self, index: usize, note: Span) {
-        note.copy_from(self.input.at(index * self.width, note.len));
+    fn write(&self, index: usize, board: &Board, note: Span) {
+        board.fill(note, &self.input.buffer(), index * self.width);
     }
 
     #[inline(always)]

@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 
+use super::Board;
 use super::run::{Need, Run};
 use crate::Result;
 use crate::coll::Outcome;
@@ -16,7 +17,7 @@ pub(super) trait Script {
     /// `None` if this rank posts nothing.
     fn note_len(&self, index: usize) -> Option<usize>;
 
-    fn write(&self, index: usize, note: Span);
+    fn write(&self, index: usize, board: &Board, note: Span);
 
     /// Local work, for while the notes travel.
     #[inline(always)]
@@ -56,7 +57,7 @@ impl Cursor {
                         Ok(draft) => draft,
                         Err(occupant) => return Ok(Some(Need::Room(occupant))),
                     };
-                    script.write(self.index, draft.span);
+                    script.write(self.index, run.board, draft.span);
                     run.post(draft, 0..run.board.members.len() as u32);
                 }
                 run.next_step();

@@ -58,15 +58,19 @@ impl Script for Slices<'_> {
     }
 
     #[inline(always)]
-    fn write(&self, index: usize, note: Span) {
+    fn write(&self, index: usize, board: &Board, note: Span) {
         let stride = self.stride(index);
         for place in 0..self.team.size() - 1 {
             let part = self.input.slice(
                 self.partition
                     .part(place + u32::from(place >= self.team.me())),
             );
-            note.at(place as usize * stride, stride)
-                .copy_from(self.slice(index, part));
+            let slice = self.slice(index, part);
+            board.fill(
+                note.at(place as usize * stride, slice.len),
+                &slice.buffer(),
+                0,
+            );
         }
     }
 
