@@ -8,7 +8,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { MIN_BATCHES = 3, MAX_BATCHES = 16, PAGE_BYTES = 4096 };
+enum { MIN_BATCHES = 3, MAX_BATCHES = 16, PAGE_BYTES = 4096, ROW_SECONDS = 15 };
 
 int bench_rank, bench_ranks;
 
@@ -57,6 +57,8 @@ bool bench_row(const char *kind, const char *size_format, ...)
     vsnprintf(row_size, sizeof row_size, size_format, arguments);
     va_end(arguments);
     row_kind = kind;
+    /* An MPI that hangs in a row loses the rest, without holding up the others for long. */
+    alarm(ROW_SECONDS + 10 * seconds_per_row);
 
     char name[256];
     snprintf(name, sizeof name, "%s %s", row_kind, row_size);

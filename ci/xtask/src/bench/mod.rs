@@ -1,5 +1,6 @@
 //! `cargo xtask bench`: times the programs in `benches/` on Weft and on its peers, side by side.
 
+mod chart;
 mod contenders;
 mod groups;
 mod isolation;
@@ -51,6 +52,9 @@ pub struct Options {
     /// Measure the Weft that is installed here, instead of building one
     #[arg(long, value_name = "DIR")]
     prefix: Option<PathBuf>,
+    /// Also write each group's table to this folder, and draw a chart of all tables there
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["rows", "reuse_peers"])]
+    save: Option<PathBuf>,
 }
 
 pub fn run(options: &Options) -> Result<()> {
@@ -145,7 +149,7 @@ impl Bench<'_> {
             }
             peers.push((peer.name(), fresh.map_or(saved, |run| run.1.clone())));
         }
-        println!("{}", Table { group, weft, peers });
+        self.report(&Table { group, weft, peers })?;
         if some_reused {
             println!("Peers' times come from an earlier run, so these ratios are only a guide.\n");
         }
@@ -169,7 +173,20 @@ impl Bench<'_> {
         }
         weft.keep_rows_of(&rival);
         let peers = vec![("By hand", rival)];
-        println!("{}", Table { group, weft, peers });
+        self.report(&Table { group, weft, peers })?;
+        Ok(())
+    }
+
+    fn report(&self, table: &Table) -> Result<()> {
+        println!("{table}");
+        if let Some(folder) = &self.options.save {
+            fs::create_dir_all(folder)?;
+            fs::write(
+                folder.join(table.group.name).with_extension("md"),
+                table.to_string(),
+            )?;
+            chart::draw(folder)?;
+        }
         Ok(())
     }
 

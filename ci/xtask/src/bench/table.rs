@@ -65,7 +65,7 @@ impl Table<'_> {
         writeln!(out, "|---|--:|--:|--:|--:|")?;
         for (kind, ratios) in kinds {
             let rows = ratios.len();
-            let mean = (ratios.iter().map(|ratio| ratio.ln()).sum::<f64>() / rows as f64).exp();
+            let mean = geometric_mean(&ratios);
             let lowest = ratios.iter().copied().fold(f64::INFINITY, f64::min);
             let lost = ratios.iter().filter(|&&ratio| ratio < 1.0).count();
             writeln!(
@@ -85,6 +85,25 @@ impl fmt::Display for Table<'_> {
         self.write_rows(out)?;
         self.write_means(out)
     }
+}
+
+pub fn geometric_mean(ratios: &[f64]) -> f64 {
+    (ratios.iter().map(|ratio| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp()
+}
+
+/// The ratios of the rows in a table that was written earlier.
+pub fn ratios_in(table: &str) -> Vec<f64> {
+    let rows = table
+        .lines()
+        .take_while(|line| !line.starts_with("| Kind |"));
+    let ratio = |row: &str| {
+        row.rsplit('|')
+            .nth(1)?
+            .trim_matches([' ', '*'])
+            .parse()
+            .ok()
+    };
+    rows.filter_map(ratio).collect()
 }
 
 fn three_digits(value: f64) -> String {
@@ -108,6 +127,7 @@ mod tests {
             peers: vec![("L", left), ("R", right)],
         }
         .to_string();
+        assert_eq!(ratios_in(&table), [8.0, 0.5]);
         for line in [
             "| a 1 | 1.00 | 8.00 | 20.0 | L | 8.00 |",
             "| a 2 | 2.00 | failed | 1.00 | R | **0.50** |",
