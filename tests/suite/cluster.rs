@@ -21,7 +21,6 @@ pub fn on_cluster(script: &str, check: impl FnOnce(Finished) -> Finished) {
     );
     let shell = Shell::under(&[bed.as_os_str(), "-N3".as_ref()], 400, &script);
     let shell = shell.env("WITH_SSHD", repository().join("ci/with-sshd"));
-    let shell = shell.env("SUITE", std::env::current_exe().unwrap());
     check(shell.with_endings().run());
 }
 
@@ -144,47 +143,6 @@ fn mpiexec_reaches_hosts_through_ssh() {
         job.called_the_roll(&[0, 0, 1, 2])
             .printed("rank=3/4 node=2/3 local=0/1 program=0 host=node3")
     });
-}
-
-/// Runs the suites that hold on any transport again, inside `setting` and with another launcher.
-#[track_caller]
-fn suites_pass(setting: &str, launcher: &str) {
-    let script = format!(
-        r#"
-        eval "$(weft env)"
-        export TEST_MPI_LAUNCHER='{launcher}'
-        {setting} sh -ec 'for area in p2p collectives rma; do "$SUITE" $area:: {ONE_NODE_ONLY}; done'"#
-    );
-    on_cluster(&script, |suites| {
-        assert!(!suites.stdout.contains("running 0 tests"), "{suites}");
-        suites.succeeded()
-    });
-}
-
-/// These rerun other tests with settings that matter only between the ranks of one node.
-const ONE_NODE_ONLY: &str = "--skip without_single_copy --skip by_messages_alone \
-                             --skip with_a_polling_target --skip larger_than_dev_shm";
-const ALLOCATION: &str = "salloc -N3 -n12";
-const SRUN: &str = "srun --quiet --kill-on-bad-exit --overcommit --overlap --distribution=cyclic";
-
-#[test]
-fn suites_pass_under_pmi2() {
-    suites_pass(ALLOCATION, &format!("{SRUN} --mpi=pmi2"));
-}
-
-#[test]
-fn suites_pass_under_pmix() {
-    suites_pass(ALLOCATION, &format!("{SRUN} --mpi=pmix"));
-}
-
-#[test]
-fn suites_pass_under_mpiexec() {
-    suites_pass(ALLOCATION, "mpiexec -ppn 2");
-}
-
-#[test]
-fn suites_pass_through_ssh() {
-    suites_pass(r#""$WITH_SSHD""#, "mpiexec -H node1,node2:2,node3");
 }
 
 /// Two nodes have two ranks and the third has one, so aggregators serve both kinds of client.

@@ -38,13 +38,14 @@ fn the_portable_programs_pass_under_each_launcher() {
     let script = r#"
         srun --mpi=pmi2 -N$nodes -n$ranks -m cyclic "$PROGRAM"
         srun --mpi=pmix -N$nodes -n$ranks -m block "$PROGRAM"
-        salloc -Q -N$nodes -n$ranks mpiexec --map-by node "$PROGRAM""#;
+        salloc -Q -N$nodes -n$ranks mpiexec --map-by node "$PROGRAM"
+        "$WITH_SSHD" mpiexec -H node1,node2:2,node3 -n $ranks "$PROGRAM""#;
     for (program, ranks) in super::portable_programs() {
         let nodes = (ranks - 1).clamp(2, 3);
         let script = format!("nodes={nodes} ranks={ranks}{script}");
         on_cluster(&program, &script, |job| {
             let verdict = format!("passed on {ranks} ranks of Weft");
-            assert_eq!(job.stdout.matches(&verdict).count(), 3, "{job}");
+            assert_eq!(job.stdout.matches(&verdict).count(), 4, "{job}");
             job.succeeded()
         });
     }

@@ -22,6 +22,8 @@ const PORTABLE: &[(&str, u32)] = &[
     ("faults/truncation.c", 2),
     ("faults/fork.c", 2),
     ("datatype/transfers.c", 2),
+    ("collectives/intra.c", 4),
+    ("collectives/inter.c", 5),
     ("comm/topologies.c", 7),
     ("comm/inter.c", 5),
     ("rma/transfers.c", 3),
