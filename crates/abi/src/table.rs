@@ -5,7 +5,7 @@
 //! `11`. Freeing advances the slot's generation, and slots wait in a queue before they are reused,
 //! so a stale handle is refused until at least a quarter of a million more have been freed.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::VecDeque;
 use std::rc::Rc;
 
@@ -23,6 +23,8 @@ pub struct Object<T> {
     pub handle: usize,
     pub value: T,
     pub meta: Rc<Meta>,
+    /// How many [removals](Table::remove) the handle outlives.
+    pub pins: Cell<usize>,
 }
 
 impl<T> Object<T> {
@@ -31,6 +33,7 @@ impl<T> Object<T> {
             handle,
             value,
             meta: Rc::new(Meta::new(handle)),
+            pins: Cell::new(0),
         })
     }
 }
@@ -80,8 +83,6 @@ impl<T> Table<T> {
         (object.handle == handle).then(|| object.clone())
     }
 
-    /// `None` if the table is full. Tables that start from different generations refuse each
-    /// other's handles, which C cannot tell apart in the MPICH ABI.
     /// An object, without counting a reference to it.
     ///
     /// # Safety
@@ -100,6 +101,8 @@ impl<T> Table<T> {
         Some(&object.value)
     }
 
+    /// `None` if the table is full. Tables that start from different generations refuse each
+    /// other's handles, which C cannot tell apart in the MPICH ABI.
     pub fn insert(&self, value: T, first_generation: u8) -> Option<Rc<Object<T>>> {
         let (mut slots, mut free) = (self.slots.borrow_mut(), self.free.borrow_mut());
         let handle = if free.len() > QUARANTINE || slots.len() == CAPACITY {
@@ -115,6 +118,10 @@ impl<T> Table<T> {
 
     pub fn remove(&self, handle: usize) -> Option<Rc<Object<T>>> {
         let object = self.get(handle)?;
+        if let Some(pins) = object.pins.get().checked_sub(1) {
+            object.pins.set(pins);
+            return Some(object);
+        }
         let (generation, index) = ((handle >> INDEX_BITS) as u8, handle & INDEX_MASK);
         self.slots.borrow_mut()[index] = None;
         self.free

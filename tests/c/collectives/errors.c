@@ -71,7 +71,7 @@ static void different_roots(void)
 static void ranks_disagree_on_whether_a_nonblocking_call_comes_first(void)
 {
     for (int early = 0; early < world_size; early++) {
-        int sum = world_rank, largest = world_rank;
+        int sum = world_rank, largest = world_rank + 100;
         MPI_Request request;
         if (world_rank == early)
             MPI_Iallreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, WORLD, &request);
@@ -79,7 +79,7 @@ static void ranks_disagree_on_whether_a_nonblocking_call_comes_first(void)
         if (world_rank != early)
             MPI_Iallreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, WORLD, &request);
         MPI_Wait(&request, MPI_STATUS_IGNORE);
-        CHECK_EQ(largest, world_size - 1);
+        CHECK_EQ(largest, world_size + 99);
         CHECK_EQ(sum, world_size * (world_size - 1) / 2);
     }
 }

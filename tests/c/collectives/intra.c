@@ -269,6 +269,53 @@ static void neighbors(void)
     MPI_Comm_free(&ring);
 }
 
+/* A predefined type takes a short cut and a derived one does not, yet the ranks stay in step. */
+static void empty_calls(void)
+{
+    MPI_Datatype nothing;
+    MPI_Type_contiguous(0, MPI_INT, &nothing);
+    MPI_Type_commit(&nothing);
+    for (int round = 0; round < 3; round++) {
+        int sum = 1;
+        CALL(Bcast, Ibcast, , NULL, 0, world_rank == 0 ? nothing : MPI_INT, 0, MPI_COMM_WORLD);
+        CALL(Allreduce, Iallreduce, , MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+        CHECK_EQ(sum, world_size);
+    }
+    MPI_Type_free(&nothing);
+}
+
+static MPI_Datatype freed_pair;
+
+static void add_pairs(void *in, void *inout, int *count, MPI_Datatype *type)
+{
+    int size;
+    CHECK(*type == freed_pair);
+    MPI_Type_size(*type, &size);
+    for (int index = 0; index < *count * size / (int)sizeof(int); index++)
+        ((int *)inout)[index] += ((int *)in)[index];
+}
+
+static void an_operation_gets_a_type_that_was_freed_meanwhile(void)
+{
+    int sums[2] = {1, 2};
+    MPI_Datatype pair;
+    MPI_Op add;
+    MPI_Request request;
+    MPI_Type_contiguous(2, MPI_INT, &pair);
+    MPI_Type_commit(&pair);
+    MPI_Op_create(add_pairs, true, &add);
+    MPI_Allreduce_init(MPI_IN_PLACE, sums, 1, pair, add, MPI_COMM_WORLD, MPI_INFO_NULL, &request);
+    freed_pair = pair;
+    MPI_Type_free(&pair);
+    MPI_Start(&request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    CHECK(sums[0] == world_size && sums[1] == 2 * world_size);
+    MPI_Request_free(&request);
+    MPI_Op_free(&add);
+    test_return_errors();
+    CHECK_ERROR(MPI_Type_size(freed_pair, sums), MPI_ERR_TYPE);
+}
+
 int main(int argc, char **argv)
 {
     test_init(argc, argv);
@@ -277,5 +324,7 @@ int main(int argc, char **argv)
     RUN_IN_ALL_FORMS(operation_that_does_not_commute);
     RUN_IN_ALL_FORMS(location_of_the_maximum);
     RUN_IN_ALL_FORMS(neighbors);
+    RUN_IN_ALL_FORMS(empty_calls);
+    RUN(an_operation_gets_a_type_that_was_freed_meanwhile);
     return test_finish();
 }

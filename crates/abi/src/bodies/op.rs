@@ -4,6 +4,7 @@ use std::ffi::c_int;
 
 use weft_datatype::{Builtin, Reducer};
 
+use crate::call::GATE;
 use crate::prelude::*;
 
 #[derive(Clone, Copy)]
@@ -53,12 +54,35 @@ impl Op {
     }
 }
 
+/// Keeps a datatype's handle valid for an operation's function, though the program frees it.
+struct PinnedType(usize);
+
+impl PinnedType {
+    fn new(handle: usize) -> Self {
+        if let Some(object) = Datatype::table().during(&GATE.enter()).get(handle) {
+            object.pins.update(|pins| pins + 1);
+        }
+        Self(handle)
+    }
+
+    fn handle(&self) -> usize {
+        self.0
+    }
+}
+
+impl Drop for PinnedType {
+    fn drop(&mut self) {
+        Datatype::table().during(&GATE.enter()).remove(self.0);
+    }
+}
+
 impl UserFunction {
     fn bind(self, commutes: bool, datatype: &Handle<Datatype>) -> Result<Reducer> {
-        let (handle, extent) = (datatype.raw, datatype.get()?.extent());
+        let (extent, pinned) = (datatype.get()?.extent(), PinnedType::new(datatype.raw));
         // SAFETY: a reducer is given `count` elements of the datatype on each side.
-        let reduce =
-            move |input, inout, count| unsafe { self.run(input, inout, count, handle, extent) };
+        let reduce = move |input, inout, count| unsafe {
+            self.run(input, inout, count, pinned.handle(), extent)
+        };
         Ok(weft_datatype::Op::user(commutes, reduce).bind(datatype.get()?)?)
     }
 

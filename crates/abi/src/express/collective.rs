@@ -31,15 +31,15 @@ impl Empty<'_> {
         }
         let is_valid = self.root.iter().all(|&root| (root as u32) < comm.size())
             && !self.request.iter().any(|place| place.is_null());
-        if !is_valid || !comm.can_skip_collective() {
-            return None;
-        }
+        let skip = comm
+            .way_to_skip(self.request.is_empty())
+            .filter(|_| is_valid)?;
         for &place in self.request {
             // SAFETY: see the parent module.
             let place = unsafe { Requests::at_address("request", place, abi) };
             engine.completed_request()?.store(&place).ok()?;
         }
-        comm.skip_collective();
+        skip();
         Some(())
     }
 }

@@ -165,6 +165,20 @@ impl Blocks {
         }
     }
 
+    /// [`Self::room`], with the blocks in it.
+    pub(super) fn packed<'a>(&self, count: u32, pool: &'a Pool) -> Result<Scratch<'a>> {
+        let room = self.room(count, pool)?;
+        if room.is_temporary() {
+            let partition = self.partition();
+            (0..count).for_each(|index| {
+                room.span
+                    .slice(partition.part(index))
+                    .pack(&self.get(index), 0)
+            });
+        }
+        Ok(room)
+    }
+
     /// Brings what was written in [`Self::room`] to the blocks.
     pub(super) fn write_back(&self, count: u32, room: &Scratch) {
         if room.is_temporary() {

@@ -213,19 +213,18 @@ impl Comm {
         lane.pass(engine, ticket).and(outcome)
     }
 
-    /// Whether a collective that moves no data may be [skipped](Self::skip_collective). The first
-    /// call may not, since other ranks set up in it.
+    /// Gives what counts a collective that moves no data, as the ranks that do not skip it will.
+    /// None if it cannot be skipped: the first call cannot, since other ranks set up in it.
     #[inline(always)]
-    pub fn can_skip_collective(&self) -> bool {
-        let lane = &self.collectives;
-        !self.is_inter() && lane.ready_plan(lane.issued.get()).is_some()
-    }
-
-    /// Counts a call, as the ranks that do not skip it will.
-    #[inline(always)]
-    pub fn skip_collective(&self) {
-        let lane = &self.collectives;
-        lane.serving.set(lane.take_ticket().wrapping_add(1));
+    pub fn way_to_skip(&self, is_blocking: bool) -> Option<impl FnOnce()> {
+        let lane = if is_blocking {
+            &self.collectives
+        } else {
+            &self.nonblocking
+        };
+        lane.ready_plan(lane.issued.get())
+            .filter(|_| !self.is_inter())?;
+        Some(|| lane.serving.set(lane.take_ticket().wrapping_add(1)))
     }
 
     /// The nonblocking form of [`Self::run_one`].

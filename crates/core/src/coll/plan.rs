@@ -17,7 +17,7 @@ use super::{Algorithm, Collective, Reduction, Shape, Table};
 use crate::{Engine, Group, RegionName, Result, Settings, error};
 
 /// A process takes part in at most this many boards. Further groups use messages.
-const BOARDS: usize = 64;
+const BOARDS: usize = 256;
 /// Choices are remembered for this many machines.
 const REMEMBERED: usize = 256;
 

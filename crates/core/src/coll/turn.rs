@@ -272,6 +272,12 @@ impl<'a> Turn<'a> {
         self.comm.rank()
     }
 
+    /// How many notes this rank has read from the board, which is its work on a node.
+    pub fn notes_read(&self) -> u64 {
+        let board = self.team.plan.board.as_ref();
+        board.map_or(0, |board| board.notes_read.get())
+    }
+
     /// How the local group lies on the machine.
     pub fn shape(&self) -> Shape {
         self.team.plan.machine.shape

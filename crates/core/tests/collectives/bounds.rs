@@ -10,6 +10,7 @@ use crate::case::Case;
 use crate::machines::{cluster, of_shape};
 
 const RANKS: u64 = 1024;
+const CORES: u64 = 128;
 
 /// What the busiest rank sent, and the steps that all took.
 #[derive(Debug)]
@@ -23,7 +24,19 @@ fn run(sim: &Sim, call: Option<(Case, Algorithm)>) -> Outcome<()> {
     sim.run(async |comm| {
         let right = comm.collective(async |turn| match call {
             Some((case, algorithm)) => {
-                Ok(turn.force(case.collective, algorithm) && case.holds(&comm, turn).await?)
+                let holds =
+                    turn.force(case.collective, algorithm) && case.holds(&comm, turn).await?;
+                let most_notes = match algorithm {
+                    SharedTree => 64,
+                    SharedChain => 2,
+                    _ => 4 * u64::from(sim.ranks),
+                };
+                assert!(
+                    turn.notes_read() <= most_notes,
+                    "{call:?} reads {} notes",
+                    turn.notes_read()
+                );
+                Ok(holds)
             }
             None => Ok(true),
         });
@@ -57,7 +70,8 @@ fn bound(collective: Collective, algorithm: Algorithm, p: u64, n: u64) -> Cost {
         (_, SharedSplit | SingleCopy) => (4, 0, 0),
         (_, SharedTree) => (2 * log, 0, 0),
         (_, SharedChain) => (p + 2, 0, 0),
-        (Allgather, Hierarchy) => (3 * log, log, p * n),
+        (Allgather | Gather | Scatter | ReduceScatter, Hierarchy) => (3 * log, log, p * n),
+        (Alltoall, Hierarchy) => (3 * log, log, 2 * CORES * p * n),
         (_, Hierarchy) => (3 * log, log, log * n),
         (Barrier, _) => (log, log, 0),
         (Bcast, Binomial) => (log, log, log * n),
@@ -135,7 +149,9 @@ fn on_one_node() {
 
 #[test]
 fn on_8_nodes_of_128_cores() {
-    check_bounds(&cluster(RANKS as u32, 128), Shape::Cluster, |_| true);
+    check_bounds(&cluster(RANKS as u32, CORES as u32), Shape::Cluster, |_| {
+        true
+    });
 }
 
 #[test]
@@ -162,4 +178,20 @@ fn the_defaults_for_short_blocks_take_logarithmic_work() {
                 .all(|traffic| traffic.messages <= limit)
         );
     }
+}
+
+#[test]
+fn the_defaults_on_a_large_node_do_not_have_everyone_read_everyone() {
+    let sim = of_shape(Shape::Node, CORES as u32).seeded(1);
+    let outcome = sim.run(async |comm| {
+        let calls = comm.collective(async |turn| {
+            for collective in [Barrier, Bcast, Reduce, Allreduce] {
+                assert!(Case::plain(collective, 1, 77).holds(&comm, turn).await?);
+            }
+            Ok(turn.notes_read())
+        });
+        calls.await.unwrap()
+    });
+    let notes: u64 = outcome.results.iter().sum();
+    assert!(notes <= 8 * CORES, "{notes} notes were read");
 }

@@ -52,7 +52,7 @@ fn persistent_requests_may_be_started_in_any_order() {
                 })
                 .unwrap()
             };
-            let mut requests: Vec<_> = (0..70).map(prepare).collect();
+            let mut requests: Vec<_> = (0..260).map(prepare).collect();
             let mut random = fastrand::Rng::with_seed(comm.rank().into());
             for _ in 0..3 {
                 random.shuffle(&mut requests);

@@ -96,7 +96,7 @@ impl<'a> Team<'a> {
         collective: Collective,
         exchange: Exchange<'a>,
         (sizes, len): (Sizes, usize),
-        logarithmic: impl FnOnce() -> Outcome<'a>,
+        (logarithmic, in_levels): (impl FnOnce() -> Outcome<'a>, impl FnOnce() -> Outcome<'a>),
     ) -> Outcome<'a> {
         match (
             sizes,
@@ -108,7 +108,8 @@ impl<'a> Team<'a> {
             (Sizes::Equal, SingleCopy) => {
                 Outcome::later(move || self.single_copy_exchange(collective, exchange))
             }
-            (Sizes::Equal, Binomial | Bruck) => logarithmic(),
+            (Sizes::Equal, Hierarchy) if self.levels().consecutive => in_levels(),
+            (Sizes::Equal, Binomial | Bruck | Hierarchy) => logarithmic(),
             (Sizes::Varying, Shared | SingleCopy) => self.shared_exchange(collective, exchange),
             _ => Outcome::later(move || self.peers().pairwise(exchange, self.size())),
         }
@@ -138,9 +139,9 @@ impl<'a> Team<'a> {
                 .rooted_at(root)
                 .binomial_gather(send, receive, len)
         };
-        self.exchange(Collective::Gather, exchange, (sizes, len), || {
-            Outcome::later(binomial)
-        })
+        let in_levels = move || self.hierarchical_gather(send, receive, (root, len));
+        let ways = (|| Outcome::later(binomial), || Outcome::later(in_levels));
+        self.exchange(Collective::Gather, exchange, (sizes, len), ways)
     }
 
     /// Only the root has `send`, and it has no `receive` if its block stays in place.
@@ -162,9 +163,9 @@ impl<'a> Team<'a> {
                 .rooted_at(root)
                 .binomial_scatter(send, receive, len)
         };
-        self.exchange(Collective::Scatter, exchange, (sizes, len), || {
-            Outcome::later(binomial)
-        })
+        let in_levels = move || self.hierarchical_scatter(send, receive, (root, len));
+        let ways = (|| Outcome::later(binomial), || Outcome::later(in_levels));
+        self.exchange(Collective::Scatter, exchange, (sizes, len), ways)
     }
 
     /// `send` is `None` when this rank's block is in place.
@@ -221,11 +222,12 @@ impl<'a> Team<'a> {
     pub fn alltoall(&'a self, send: &'a Blocks, receive: &'a Blocks, sizes: Sizes) -> Outcome<'a> {
         let exchange = self.among_all(Side::Many(send), receive);
         let bruck = move || self.peers().bruck_alltoall(send, receive);
+        let in_levels = move || self.hierarchical_alltoall(send, receive);
         self.exchange(
             Collective::Alltoall,
             exchange,
             (sizes, send.len_of(0)),
-            || Outcome::later(bruck),
+            (|| Outcome::later(bruck), || Outcome::later(in_levels)),
         )
     }
 

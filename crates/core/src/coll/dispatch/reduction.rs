@@ -283,6 +283,10 @@ impl<'a> Team<'a> {
                 self.shared_reduce_scatter(input, output, partition, reduction)
                     .await
             }
+            Hierarchy if self.levels().consecutive => {
+                self.hierarchical_reduce_scatter((input, output), partition, reduction)
+                    .await
+            }
             Binomial => {
                 let result = self
                     .pool()
@@ -323,6 +327,9 @@ impl<'a> Team<'a> {
                     (operands, self.me() + 1 < self.size()),
                     None,
                 )
+            }
+            Hierarchy if self.levels().consecutive => {
+                Outcome::later(move || self.hierarchical_scan((input, output), reduction, prefix))
             }
             SharedChain => {
                 Outcome::later(move || self.chain_scan(input, output, reduction, prefix))

@@ -96,6 +96,7 @@ pub(in crate::coll) struct Board {
     sector_steps: [Cell<u64>; RING / SECTOR],
     pair_steps: [Cell<u64>; 2],
     stores: Stores,
+    pub notes_read: Cell<u64>,
     _permit: Rc<()>,
 }
 
@@ -144,6 +145,7 @@ impl Board {
             sector_steps: Default::default(),
             pair_steps: Default::default(),
             stores: Stores::new(RING),
+            notes_read: Cell::new(0),
             _permit: permit,
         }
     }
@@ -335,6 +337,7 @@ impl Board {
     /// The note that another rank has posted in `step`.
     #[inline(always)]
     pub(super) fn note(&self, writer: u32, step: u64) -> Span {
+        self.notes_read.update(|count| count + 1);
         if self.members.len() == 2 {
             self.all_have_posted(step);
         }

@@ -96,13 +96,13 @@ impl Collective {
         match self {
             Self::Barrier => &[Shared, SharedTree, Hierarchy, Dissemination],
             Self::Bcast => &[Shared, SharedTree, SingleCopy, Hierarchy, Binomial, Knomial, Pipeline, ScatterAllgather],
-            Self::Gather | Self::Scatter => &[Shared, SingleCopy, Pairwise, Binomial],
+            Self::Gather | Self::Scatter => &[Shared, SingleCopy, Hierarchy, Pairwise, Binomial],
             Self::Allgather => &[Shared, SingleCopy, Hierarchy, Pairwise, Bruck, Ring],
-            Self::Alltoall => &[Shared, SingleCopy, Pairwise, Bruck],
+            Self::Alltoall => &[Shared, SingleCopy, Hierarchy, Pairwise, Bruck],
             Self::Reduce => &[Shared, SharedTree, SharedChain, SharedSplit, SingleCopy, Hierarchy, Binomial, Knomial, Rabenseifner, Pairwise],
             Self::Allreduce => &[Shared, SharedTree, SharedChain, SharedSplit, SingleCopy, Hierarchy, RecursiveDoubling, Rabenseifner, Ring, Pairwise],
-            Self::ReduceScatter => &[Shared, SingleCopy, Binomial, RecursiveHalving, Ring, Pairwise],
-            Self::Scan => &[Shared, SharedChain, RecursiveDoubling],
+            Self::ReduceScatter => &[Shared, SingleCopy, Hierarchy, Binomial, RecursiveHalving, Ring, Pairwise],
+            Self::Scan => &[Shared, SharedChain, Hierarchy, RecursiveDoubling],
         }
     }
 }

@@ -1,7 +1,8 @@
 //! The cost model, which chooses wherever no table does. docs/collectives.md states it.
 
 use super::Algorithm::{self, *};
-use super::{Collective, Shape};
+use super::Collective::{self, *};
+use super::Shape;
 use crate::coll::message::{RADIX, SEGMENT};
 use crate::coll::node::PIECE;
 
@@ -122,10 +123,22 @@ impl Machine {
             nodes: self.nodes,
         };
         let best = |level: &Self, collective, bytes| level.cheapest(collective, bytes, &|_| true).0;
-        if collective == Collective::Allgather {
-            return best(&node, Collective::Gather, bytes)
-                + best(&leaders, collective, bytes * f64::from(node.ranks))
-                + best(&node, Collective::Bcast, bytes * f64::from(self.ranks));
+        let (of_node, of_all) = (bytes * f64::from(node.ranks), bytes * f64::from(self.ranks));
+        let (across, within): (f64, &[(Collective, f64)]) = match collective {
+            Barrier | Bcast | Reduce | Allreduce => (0.0, &[]),
+            Gather | Scatter => (of_node, &[(collective, bytes)]),
+            Allgather => (of_node, &[(Gather, bytes), (Bcast, of_all)]),
+            // The leader sorts the blocks twice, which costs about as much as moving them.
+            Alltoall => (
+                of_node * f64::from(node.ranks),
+                &[(Gather, 2.0 * of_all), (Scatter, 2.0 * of_all)],
+            ),
+            ReduceScatter => (of_node, &[(Reduce, of_all), (Scatter, bytes)]),
+            Scan => (bytes, &[(Reduce, bytes), (Scan, bytes), (Bcast, bytes)]),
+        };
+        if !within.is_empty() {
+            let within = within.iter().map(|&(step, bytes)| best(&node, step, bytes));
+            return within.sum::<f64>() + best(&leaders, collective, across);
         }
         // The levels overlap, except on the first stretch.
         let first = bytes.min(self.stretch() as f64);
@@ -146,7 +159,6 @@ impl Machine {
 /// `n` is the size that tables speak of: that of one rank's block, or of the whole vector in a
 /// broadcast, reduce, allreduce or scan.
 fn work(collective: Collective, algorithm: Algorithm, p: f64, n: f64) -> Work {
-    use Collective::*;
     let others = p - 1.0;
     let levels = |radix: f64| p.log(radix).ceil();
     let (log, radix) = (levels(2.0), f64::from(RADIX));

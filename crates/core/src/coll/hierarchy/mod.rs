@@ -1,14 +1,16 @@
 //! Collectives in two levels: within each node, and among one leader from each.
 
+mod blocks;
+
 use std::ops::Range;
 
 use futures_lite::future::zip;
 use rustc_hash::FxHashMap;
 
+use super::Reduction;
 use super::plan::Plan;
 use super::span::Span;
 use super::team::{Channel, Team};
-use super::{Blocks, Partition, Reduction, Sizes};
 use crate::{Group, Result};
 
 /// A group, divided by node. The lowest rank of a node leads it.
@@ -98,6 +100,15 @@ impl<'a> Team<'a> {
         Place {
             leader: levels.places[&self.channel.engine.node_of(process)],
             local_rank: levels.node.group.rank_of(process),
+        }
+    }
+
+    /// Moves `data` between a root and its leader, unless they are one rank.
+    async fn hand_over(&self, data: Span, from: u32, to: u32) -> Result<()> {
+        match (self.me() == from, self.me() == to) {
+            (true, false) => self.peers().send(to, data).await,
+            (false, true) => self.peers().receive(from, data).await,
+            _ => Ok(()),
         }
     }
 
@@ -208,10 +219,9 @@ impl<'a> Team<'a> {
                     .reduce(sum(range.clone()), sum(range), reduction, leader)
                     .await
             },
-            async |range| match local_rank.filter(|&rank| rank != 0) {
-                Some(root) if node.me() == 0 => node.peers().send(root, sum(range)).await,
-                Some(root) if node.me() == root => node.peers().receive(0, sum(range)).await,
-                _ => Ok(()),
+            async |range| match local_rank {
+                Some(root) => node.hand_over(sum(range), 0, root).await,
+                None => Ok(()),
             },
         )
         .await
@@ -244,29 +254,5 @@ impl<'a> Team<'a> {
             async |range| node.bcast(&output.slice(range).buffer(), 0).await,
         )
         .await
-    }
-
-    /// Fills `data`, in which this rank's part is in place. The nodes' ranks must be consecutive.
-    pub async fn hierarchical_allgather(&self, data: Span, partition: &Partition) -> Result<()> {
-        let (node, leaders) = self.split();
-        let part = |rank| data.slice(partition.part(rank)).buffer();
-        let Some(leaders) = leaders else {
-            node.gather(Some(&part(self.me())), None, 0, Sizes::Varying)
-                .await?;
-            return node.bcast(&data.buffer(), 0).await;
-        };
-        let of_node = Blocks::Listed((self.me()..self.me() + node.size()).map(part).collect());
-        node.gather(None, Some(&of_node), 0, Sizes::Varying).await?;
-
-        let firsts = &self.levels().leader_ranks;
-        let ends = firsts[1..].iter().copied().chain([self.size()]);
-        let of_nodes = firsts
-            .iter()
-            .zip(ends)
-            .map(|(&first, end)| data.slice(partition.parts(first..end)).buffer());
-        leaders
-            .allgather(None, &Blocks::Listed(of_nodes.collect()))
-            .await?;
-        node.bcast(&data.buffer(), 0).await
     }
 }
