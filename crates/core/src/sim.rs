@@ -93,6 +93,8 @@ impl Sim {
         let (mut steps, mut last_change, mut activity) = (0, 0, 0);
         loop {
             for ((engine, program), result) in engines.iter().zip(&mut programs).zip(&mut results) {
+                // A step is a look at the network, which a real rank may put off.
+                engine.exchange.borrow_mut().routes.pace.hasten();
                 engine.progress();
                 if result.is_none()
                     && let Poll::Ready(value) = program.as_mut().poll(&mut waker)

@@ -107,7 +107,9 @@ mod tests {
                 wins += u32::from(class.way == winner);
                 class.record(Duration::from_micros(micros[class.way as usize]));
             }
-            assert!(wins > 4800, "{winner:?} was chosen {wins} times");
+            // It loses until the next trial, and then for one run in each interval.
+            let losses = RUN * TRIAL_INTERVAL + 5000 / TRIAL_INTERVAL + RUN;
+            assert!(wins >= 5000 - losses, "{winner:?} was chosen {wins} times");
         }
     }
 }

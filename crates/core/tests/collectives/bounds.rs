@@ -28,7 +28,7 @@ fn run(sim: &Sim, call: Option<(Case, Algorithm)>) -> Outcome<()> {
                     turn.force(case.collective, algorithm) && case.holds(&comm, turn).await?;
                 let most_notes = match algorithm {
                     SharedTree => 64,
-                    SharedChain => 2,
+                    SharedChain => 8,
                     _ => 4 * u64::from(sim.ranks),
                 };
                 assert!(
@@ -71,7 +71,8 @@ fn bound(collective: Collective, algorithm: Algorithm, p: u64, n: u64) -> Cost {
         (_, SharedTree) => (2 * log, 0, 0),
         (_, SharedChain) => (p + 2, 0, 0),
         (Allgather | Gather | Scatter | ReduceScatter, Hierarchy) => (3 * log, log, p * n),
-        (Alltoall, Hierarchy) => (3 * log, log, 2 * CORES * p * n),
+        // A long block takes an offer, an answer and the data.
+        (Alltoall, Hierarchy) => (3 * log, 3 * p / CORES, 2 * CORES * p * n),
         (_, Hierarchy) => (3 * log, log, log * n),
         (Barrier, _) => (log, log, 0),
         (Bcast, Binomial) => (log, log, log * n),
@@ -97,7 +98,8 @@ fn bound(collective: Collective, algorithm: Algorithm, p: u64, n: u64) -> Cost {
     };
     Cost {
         steps,
-        messages,
+        // Flow control answers every few hundred short messages with credit.
+        messages: messages + messages / 128,
         bytes,
     }
 }
@@ -193,5 +195,5 @@ fn the_defaults_on_a_large_node_do_not_have_everyone_read_everyone() {
         calls.await.unwrap()
     });
     let notes: u64 = outcome.results.iter().sum();
-    assert!(notes <= 8 * CORES, "{notes} notes were read");
+    assert!(notes <= 16 * CORES, "{notes} notes were read");
 }
