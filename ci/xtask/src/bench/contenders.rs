@@ -198,6 +198,17 @@ impl Contender {
 
     /// Compiles the group's program from `sources` into the folder `built`.
     pub fn build(&self, group: &Group, sources: &Path, built: &Path) -> Result<()> {
+        if let Timed::RustAgainst(_) = group.timed {
+            let build = ["rustc", "--release", "--package", "weft-benches"];
+            // As the C programs are built, so that their loops over the data are alike.
+            workspace::run(
+                workspace::cargo()
+                    .args(build)
+                    .args(["--", "-Ctarget-cpu=native"]),
+            )?;
+            let program = workspace::target()?.join("release/rust-rows");
+            return Ok(std::fs::copy(program, self.program(group, built)).map(drop)?);
+        }
         let mut compiler = if self.is_intel() {
             // Intel's package has neither a wrapper nor a header, but it shares MPICH's ABI.
             let mut compiler = Command::new("cc");

@@ -34,6 +34,9 @@ pub enum Timed {
     /// As `Rows`, but the rival is not another MPI. It is this program, which does the same rows
     /// by hand.
     RowsAgainst(&'static str),
+    /// The rows of this C program, done by `benches/rust` through the crate `weft`. The rival is
+    /// the C program, on Weft too.
+    RustAgainst(&'static str),
     /// The one row is the whole job, from the start of `mpiexec` to its exit.
     WholeJob,
 }
@@ -61,5 +64,10 @@ pub const GROUPS: &[Group] = &[
     Group { name: "requests", source: "requests", ranks: 2, cpus: None, link: Link::Node, timed: Timed::Rows, target: 1.0 },
     Group { name: "requests-plain", source: "requests", ranks: 2, cpus: None, link: Link::Node, timed: Timed::RowsAgainst("requests_plain"), target: 1.0 },
     Group { name: "threads", source: "threads", ranks: 2, cpus: None, link: Link::Node, timed: Timed::Rows, target: 1.0 },
+    Group { name: "rust-p2p", source: "rust", ranks: 2, cpus: None, link: Link::Node, timed: Timed::RustAgainst("p2p"), target: 1.0 },
+    Group { name: "rust-collective", source: "rust", ranks: 2, cpus: None, link: Link::Node, timed: Timed::RustAgainst("collective"), target: 1.0 },
+    Group { name: "rust-rma", source: "rust", ranks: 2, cpus: None, link: Link::Node, timed: Timed::RustAgainst("rma"), target: 1.0 },
+    Group { name: "rust-datatype", source: "rust", ranks: 2, cpus: None, link: Link::Node, timed: Timed::RustAgainst("datatype"), target: 1.0 },
+    Group { name: "rust-io", source: "rust", ranks: 2, cpus: None, link: Link::Node, timed: Timed::RustAgainst("io"), target: 1.0 },
     Group { name: "launch", source: "launch", ranks: 8, cpus: Some(2), link: Link::Node, timed: Timed::WholeJob, target: 10.0 },
 ];

@@ -86,7 +86,8 @@ pub fn run(options: &Options) -> Result<()> {
     for group in GROUPS {
         if options.group.as_ref().is_none_or(|name| name == group.name) {
             isolation::on_cpus(group.cpus, || match group.timed {
-                Timed::RowsAgainst(source) => bench.compare_with_program(group, source),
+                Timed::RowsAgainst(source) => bench.compare_with_program(group, source, "By hand"),
+                Timed::RustAgainst(source) => bench.compare_with_program(group, source, "C"),
                 _ => bench.compare(group),
             })?;
         }
@@ -157,7 +158,7 @@ impl Bench<'_> {
     }
 
     /// Runs the group on Weft in turns with the program `source`, and prints the rows of both.
-    fn compare_with_program(&self, group: &Group, source: &'static str) -> Result<()> {
+    fn compare_with_program(&self, group: &Group, source: &'static str, name: &str) -> Result<()> {
         let by_hand = Group {
             source,
             timed: Timed::Rows,
@@ -172,7 +173,7 @@ impl Bench<'_> {
             self.run_round(&self.weft, &by_hand, &mut rival)?;
         }
         weft.keep_rows_of(&rival);
-        let peers = vec![("By hand", rival)];
+        let peers = vec![(name, rival)];
         self.report(&Table { group, weft, peers })?;
         Ok(())
     }
@@ -193,6 +194,9 @@ impl Bench<'_> {
     /// Runs the group once and adds the rows that passed their checks to `times`.
     fn run_round(&self, contender: &Contender, group: &Group, times: &mut Times) -> Result<()> {
         let mut job = contender.job(group, self.built, JOB_SECONDS);
+        if let Timed::RustAgainst(rows) = group.timed {
+            job.arg(rows);
+        }
         if group.timed != Timed::WholeJob {
             job.args(["-r", &self.options.rows]);
             job.args(["-t", &self.options.milliseconds.to_string()]);

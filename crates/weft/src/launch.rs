@@ -1,0 +1,99 @@
+//! A program that starts its own ranks.
+//!
+//! The launcher needs a process to itself, with one thread, which a test binary never has by the
+//! time a test runs. So the program is run again under another name, and turns into the launcher
+//! before `main`.
+
+use std::env;
+use std::os::unix::process::CommandExt;
+use std::process::{self, Command, ExitCode, Termination};
+
+use weft_core::error;
+
+use crate::{Comm, Error, Result, run};
+
+const LAUNCHER_NAME: &str = "weft-own-mpiexec";
+/// Each rank of a test prints this, so that a job which ran no test cannot pass.
+const PASSED: &str = "weft: this rank has passed";
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static BEFORE_MAIN: extern "C" fn() = become_launcher;
+
+extern "C" fn become_launcher() {
+    let mut words = env::args_os();
+    if words.next().is_some_and(|name| name == LAUNCHER_NAME) {
+        // SAFETY: ignoring a signal runs no code. Rust's runtime does this only just before `main`.
+        unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
+        let options = Vec::from_iter(words.by_ref().take_while(|word| word != "--"));
+        let status = weft_launcher::run_program(&options, &Vec::from_iter(words));
+        process::exit(status.into());
+    }
+}
+
+/// The command that runs this program as a job on this host. Its arguments are yet to be added.
+fn job(ranks: usize) -> Result<Command> {
+    let program = env::current_exe();
+    let program = program.map_err(|cause| error!(Spawn, "cannot find this program: {cause}"))?;
+    let mut command = Command::new(&program);
+    command.arg0(LAUNCHER_NAME).args(["-n", &ranks.to_string()]);
+    // Tests run side by side, and would all be bound to the same cores.
+    command.args(["--host=localhost", "--bind-to=none", "--"]);
+    command.arg(program);
+    Ok(command)
+}
+
+/// As [`run`], but a program started alone makes itself a job of `ranks` on this host, with no
+/// mpiexec installed. Under mpiexec or srun, their number of ranks holds.
+///
+/// Each rank runs the program from its start, with the same arguments, so call this first thing.
+/// The process that was started alone does not return: it exits as mpiexec would.
+pub fn launch<T, E: From<Error>>(
+    ranks: usize,
+    body: impl FnOnce(&Comm) -> Result<T, E>,
+) -> Result<T, E> {
+    if weft_bootstrap::is_launched() {
+        return run(body);
+    }
+    let cause = job(ranks)?.args(env::args_os().skip(1)).exec();
+    Err(error!(Spawn, "cannot start this program's ranks: {cause}").into())
+}
+
+/// Runs the test at `path` as a job of each size, or this rank's part of it.
+pub fn test<R: Termination>(path: &str, sizes: &[usize], timeout: u32, body: fn(&Comm) -> R) {
+    if env::var_os(weft_bootstrap::variables::LAUNCHER).is_some() {
+        let outcome = run(|world| match body(world).report() {
+            ExitCode::SUCCESS => Result::<()>::Ok(()),
+            _ => process::exit(1),
+        });
+        outcome.expect("the rank joins and leaves its job");
+        println!("\n{PASSED}");
+        process::exit(0);
+    }
+    // The test runner leaves the crate's name out.
+    let name = path.split_once("::").map_or(path, |(_, name)| name);
+    for &size in sizes {
+        let output = job(size)
+            .expect("a test binary has a path")
+            .args([
+                name,
+                "--exact",
+                "--include-ignored",
+                "--nocapture",
+                "--quiet",
+            ])
+            .env("MPIEXEC_TIMEOUT", timeout.to_string())
+            .output()
+            .expect("the test binary can be run again");
+        let [out, errors] = [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
+        let is_the_tests = |line: &&str| !["", "running 1 test", PASSED].contains(line);
+        (out.lines().filter(is_the_tests)).for_each(|line| println!("{line}"));
+        let passed = out.lines().filter(|line| *line == PASSED).count();
+        assert!(
+            output.status.success() && passed == size,
+            "a job of {size} ranks failed ({}):\n{errors}",
+            output.status
+        );
+        eprint!("{errors}");
+    }
+}
