@@ -10,6 +10,7 @@ mod datatype;
 mod environment;
 mod faults;
 mod fortran;
+mod installing;
 mod io;
 mod launch;
 mod network;

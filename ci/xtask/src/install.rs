@@ -77,6 +77,15 @@ pub fn run(prefix: &Path) -> Result<()> {
             fs::read(release.join(built)).with_context(|| format!("cannot read {built}"))?;
         put(&prefix.join(place), &contents, 0o755, aliases)?;
     }
+    let module = concat!("share/modulefiles/weft/", env!("CARGO_PKG_VERSION"));
+    put(
+        &prefix.join(module),
+        include_bytes!("modulefile.tcl"),
+        0o644,
+        &[],
+    )?;
+    let mut weft = std::process::Command::new(prefix.join("bin/weft"));
+    workspace::run(weft.arg("manuals").arg(prefix.join("share")))?;
     let header = weft_spec::header();
     put(&prefix.join("include/mpi.h"), header.as_bytes(), 0o644, &[])?;
     let aliases = ["mpi.pc", "mpi-c.pc", "mpi-cxx.pc"];

@@ -2,9 +2,11 @@
 
 mod bench;
 mod demo;
+mod dist;
 mod fortran;
 mod install;
 mod packages;
+mod python;
 mod test;
 mod workspace;
 
@@ -22,6 +24,8 @@ enum Task {
     Test(test::Options),
     /// Time Weft beside other MPIs and print the ratios
     Bench(bench::Options),
+    /// Make a tarball and a Python wheel, which run without hwloc
+    Dist(dist::Options),
     /// Build Weft and install it in a folder, which can be moved afterwards
     Install {
         #[arg(long, value_name = "DIR")]
@@ -34,6 +38,7 @@ fn main() -> ExitCode {
         Task::Demo => demo::run(),
         Task::Test(options) => test::run(&options),
         Task::Bench(options) => bench::run(&options),
+        Task::Dist(options) => dist::run(&options),
         Task::Install { prefix } => install::run(&prefix),
     };
     match outcome {

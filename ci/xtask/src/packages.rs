@@ -12,6 +12,7 @@ pub enum Sign {
     Program(&'static str),
     /// Known to pkg-config.
     Library(&'static str),
+    PythonModule(&'static str),
     File(&'static str),
     /// Known to the dynamic loader, by the start of its name.
     SharedObject(&'static str),
@@ -58,6 +59,7 @@ impl Sign {
                     .split_whitespace();
                 files.any(|file| file.starts_with(name) && !file.contains("-cpp"))
             }
+            Self::PythonModule(name) => succeeds("python3", &["-c", &format!("import {name}")]),
             Self::Program(name) => {
                 let path = std::env::var_os("PATH").unwrap_or_default();
                 let mut folders = std::env::split_paths(&path).chain(["/usr/sbin".into()]);

@@ -1,13 +1,13 @@
 //! `cargo xtask test`: every check that CI runs.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
 
 use crate::packages::{self, Package, Sign};
-use crate::workspace::{self, cargo, command};
-use crate::{demo, install};
+use crate::workspace::{self, cargo, command, find_files};
+use crate::{demo, install, python};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -50,6 +50,14 @@ const TIERS: &[(&str, &[Package])] = &[
             ("libmpich-dev", Sign::Library("mpich")),
         ],
     ),
+    (
+        "installing",
+        &[
+            ("environment-modules", Sign::Program("modulecmd")),
+            ("git", Sign::Program("git")),
+            python::VENV,
+        ],
+    ),
     ("prebuilt", &[("netpipe-mpich2", Sign::Program("NPmpich2"))]),
     (
         "rdma",
@@ -88,6 +96,9 @@ pub fn run(options: &Options) -> Result<()> {
         )?;
         if skipped.can_run("shellcheck", packages::ensure(LINTERS))? {
             workspace::run(command("shellcheck").args(shell_scripts()?))?;
+        }
+        if skipped.can_run("Python's linters", packages::ensure(&[python::VENV]))? {
+            python::lint()?;
         }
     }
 
@@ -152,15 +163,4 @@ fn shell_scripts() -> Result<Vec<PathBuf>> {
         find_files(&workspace::root().join(folder), &mut files)?;
     }
     Ok(files.into_iter().filter(is_script).collect())
-}
-
-fn find_files(folder: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
-    for entry in fs::read_dir(folder)? {
-        let path = entry?.path();
-        match path.is_dir() {
-            true => find_files(&path, files)?,
-            false => files.push(path),
-        }
-    }
-    Ok(())
 }

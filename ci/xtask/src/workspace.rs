@@ -1,6 +1,7 @@
 //! The checkout's folders, and running commands in it.
 
 use std::ffi::OsStr;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -61,4 +62,16 @@ pub fn run(command: &mut Command) -> Result<()> {
 pub fn succeeds(program: impl AsRef<OsStr>, arguments: &[&str]) -> bool {
     let output = command(program).args(arguments).output();
     output.is_ok_and(|output| output.status.success())
+}
+
+/// Adds the files under `folder` to `files`.
+pub fn find_files(folder: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
+    for entry in fs::read_dir(folder)? {
+        let path = entry?.path();
+        match path.is_dir() {
+            true => find_files(&path, files)?,
+            false => files.push(path),
+        }
+    }
+    Ok(())
 }

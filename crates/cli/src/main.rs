@@ -3,13 +3,15 @@
 mod environment;
 mod info;
 mod locate;
+mod manuals;
 mod transports;
 mod tune;
 
 use std::io;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 /// Inspects and sets up a Weft installation.
 #[derive(Parser)]
@@ -22,6 +24,8 @@ enum Command {
     /// Measure the algorithms for collectives, and write the table that jobs then use
     Tune(tune::Options),
     #[command(hide = true)]
+    Manuals { share: PathBuf },
+    #[command(hide = true)]
     Locate {
         cpu_lists: Vec<String>,
         #[arg(long)]
@@ -33,6 +37,7 @@ fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Info(options) => info::run(&options),
         Command::Tune(options) => tune::run(&options),
+        Command::Manuals { share } => manuals::run(&share, Command::command()),
         Command::Env => environment::run(),
         Command::Locate { nics: true, .. } => locate::nics(),
         Command::Locate { cpu_lists, .. } => locate::run(&cpu_lists),

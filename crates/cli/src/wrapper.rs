@@ -43,7 +43,37 @@ pub const FORTRAN: Language = Language {
     libraries: &["mpifort_abi", "mpi_abi"],
 };
 
+pub const LANGUAGES: &[Language] = &[C, CXX, FORTRAN];
+
 impl Language {
+    /// The wrapper's own options, for its manual page. The compiler parses the command line.
+    pub fn command(&self) -> clap::Command {
+        let Self {
+            wrapper,
+            compiler,
+            variable,
+            option,
+            ..
+        } = self;
+        let [_, mpich, open_mpi] = self.variables();
+        clap::Command::new(wrapper)
+            .about(format!("Runs {compiler} with the flags for Weft"))
+            .override_usage(format!("{wrapper} [{option}COMMAND] [-show] ARGUMENTS..."))
+            .long_about(format!(
+                "All arguments go to {compiler}, with the flags that compile and link for Weft.\n\n\
+                 {option}COMMAND names another compiler, as does the first that is set of \
+                 {variable}, {mpich} and {open_mpi}.\n\n\
+                 -show prints the command instead of running it. --showme:compile and \
+                 --showme:link print only the flags."
+            ))
+            .disable_help_flag(true)
+    }
+
+    /// Build scripts that were written for MPICH or Open MPI set those MPIs' variables.
+    fn variables(&self) -> [String; 3] {
+        ["WEFT", "MPICH", "OMPI"].map(|mpi| self.variable.replace("WEFT", mpi))
+    }
+
     pub fn wrap(&self) -> ExitCode {
         let Err(error) = self.run(std::env::args_os().skip(1).collect()) else {
             return ExitCode::SUCCESS;
@@ -94,8 +124,7 @@ impl Language {
         let value = |word: &OsString| Some(word.to_str()?.strip_prefix(self.option)?.to_owned());
         let given = arguments.iter().rev().find_map(value);
         arguments.retain(|word| value(word).is_none());
-        // Build scripts that were written for MPICH or Open MPI set those MPIs' variables.
-        let names = ["WEFT", "MPICH", "OMPI"].map(|mpi| self.variable.replace("WEFT", mpi));
+        let names = self.variables();
         let set = names.iter().filter_map(|name| std::env::var(name).ok());
         let mut commands = given.into_iter().chain(set);
         let command = commands.find(|command| !command.trim().is_empty());
