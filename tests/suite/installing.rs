@@ -7,6 +7,7 @@ use std::sync::OnceLock;
 use tempfile::TempDir;
 use weft_tests::{Finished, installed, output_of, outside, repository};
 
+use crate::cluster::on_cluster;
 use crate::launch::shell::{Expect, Shell};
 
 /// Runs `script` in a new folder, with no Weft on `PATH`.
@@ -133,6 +134,8 @@ fn the_wheel_serves_mpi4py_and_c() {
     ]);
 }
 
+const PRIMES: &str = "3 ranks found 664579 primes, up to 9999991";
+
 /// Nothing is optimised, and what is built is kept for the next run.
 #[test]
 fn cargo_installs_the_launcher_and_the_crate_from_git() {
@@ -166,7 +169,18 @@ fn cargo_installs_the_launcher_and_the_crate_from_git() {
     .printed_lines(&[
         "On 4 ranks the glider is back after 192 steps",
         "5",
-        "3 ranks found 664579 primes, up to 9999991",
+        PRIMES,
         "1 passed",
     ]);
+
+    if outside::can_run(
+        "a Rust program under srun",
+        &["sh", "-c", "command -v srun"],
+    ) {
+        let primes = Path::new(env!("CARGO_TARGET_TMPDIR")).join("from-git/debug/primes");
+        for interface in ["pmi2", "pmix"] {
+            let script = format!("srun --mpi={interface} -N2 -n3 {primes:?}");
+            on_cluster(&script, |job| job.succeeded().printed_lines(&[PRIMES]));
+        }
+    }
 }
