@@ -1,6 +1,7 @@
 //! The project's tasks, run as `cargo xtask TASK`.
 
 mod bench;
+mod cluster;
 mod demo;
 mod dist;
 mod fortran;
@@ -26,6 +27,8 @@ enum Task {
     Bench(bench::Options),
     /// Make a tarball and a Python wheel, which run without hwloc
     Dist(dist::Options),
+    /// Check and time the network between two real nodes
+    Cluster(cluster::Options),
     /// Build Weft and install it in a folder, which can be moved afterwards
     Install {
         #[arg(long, value_name = "DIR")]
@@ -39,6 +42,7 @@ fn main() -> ExitCode {
         Task::Test(options) => test::run(&options),
         Task::Bench(options) => bench::run(&options),
         Task::Dist(options) => dist::run(&options),
+        Task::Cluster(options) => cluster::run(&options),
         Task::Install { prefix } => install::run(&prefix),
     };
     match outcome {

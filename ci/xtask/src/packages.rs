@@ -31,6 +31,13 @@ pub const BUILD: &[Package] = &[
 /// The transports that are features of the core, and what building each needs.
 pub const FABRICS: &[(&str, &[Package])] = &[
     (
+        "verbs",
+        &[
+            ("libibverbs-dev", Sign::Library("libibverbs >= 1.14")),
+            LIBCLANG,
+        ],
+    ),
+    (
         "ucx",
         &[("libucx-dev", Sign::Library("ucx >= 1.13")), LIBCLANG],
     ),

@@ -3,6 +3,7 @@
 use weft_transport::{Link, RemoteMemory, SharedMemory, Started, Token};
 
 use crate::request::{Phase, Role};
+use crate::routes::{Carrier, Route};
 use crate::{Engine, Process, RegionName, Result, SharedRegion, Span, Transfer, error};
 
 impl Engine {
@@ -97,26 +98,34 @@ impl Engine {
         unsafe { self.write_spans(peer, &[Span::new(local, len)], &[Span { address, len }]) }
     }
 
-    /// Lends out the put, get, atomics and registration of the transport that reaches `peer`.
-    pub fn with_remote_memory<T>(
-        &self,
-        peer: Process,
-        act: impl FnOnce(&mut dyn RemoteMemory, Link) -> T,
-    ) -> Option<T> {
+    /// The way to `peer`, if it offers put, get and registration.
+    pub(crate) fn route_to_memory(&self, peer: Process) -> Option<Route> {
         let exchange = &mut *self.exchange.borrow_mut();
         let route = exchange
             .partners
             .connect(peer, &mut exchange.routes)
             .ok()?
             .route;
-        let memory = exchange.routes.transport(route.carrier).remote_memory()?;
-        Some(act(memory, route.link))
+        let memory = exchange.routes.transport(route.carrier).remote_memory();
+        memory.map(|_| route)
     }
 
-    /// Starts one put, get or atomic. None if the transport lacks or refuses it.
-    pub fn start_remote(
+    pub(crate) fn with_remote_memory<T>(
         &self,
-        peer: Process,
+        carrier: Carrier,
+        act: impl FnOnce(&mut dyn RemoteMemory) -> T,
+    ) -> Option<T> {
+        let routes = &mut self.exchange.borrow_mut().routes;
+        match carrier {
+            Carrier::Shm => routes.transport(carrier).remote_memory().map(act),
+            Carrier::Other(_) => routes.use_network(carrier, |it| it.remote_memory().map(act)),
+        }
+    }
+
+    /// Starts one put, get or atomic. None if the transport refuses it.
+    pub(crate) fn start_remote(
+        &self,
+        (peer, route): (Process, Route),
         start: impl FnOnce(&mut dyn RemoteMemory, Link, Token) -> Started,
     ) -> Option<Transfer<'_>> {
         let id = self
@@ -125,7 +134,8 @@ impl Engine {
             .requests
             .create(Role::Remote, None)
             .ok()?;
-        let started = self.with_remote_memory(peer, |memory, link| start(memory, link, id.token()));
+        let started =
+            self.with_remote_memory(route.carrier, |it| start(it, route.link, id.token()));
         let requests = &mut self.exchange.borrow_mut().requests;
         requests[id].envelope.peer = peer.0;
         match started {

@@ -52,6 +52,18 @@ settings! {
     tcp_interfaces: InterfaceFilter = "WEFT_TCP_INTERFACES", "";
     /// After how many seconds without a sign of life from a peer's host TCP gives it up.
     tcp_timeout: Timeout = "WEFT_TCP_TIMEOUT", "30";
+    /// The devices or ports that verbs may use, as in mlx5_0,mlx5_1:2.
+    verbs_ports: String = "WEFT_VERBS_PORTS", "";
+    /// The entry of a port's GID table that verbs uses. With auto, the best for routing.
+    verbs_gid_index: Option<u8> = "WEFT_VERBS_GID_INDEX", "auto";
+    /// The InfiniBand service level of verbs' packets.
+    verbs_service_level: UpTo<15> = "WEFT_VERBS_SERVICE_LEVEL", "0";
+    /// The traffic class of verbs' packets on RoCE: four times the DSCP, plus the ECN bits.
+    verbs_traffic_class: UpTo<255> = "WEFT_VERBS_TRAFFIC_CLASS", "0";
+    /// After about how many seconds without an answer from a peer's device verbs gives it up.
+    verbs_timeout: Timeout = "WEFT_VERBS_TIMEOUT", "30";
+    /// How much of the program's memory stays registered with an RDMA device between transfers.
+    registration_cache: Bytes = "WEFT_REGISTRATION_CACHE", "4G";
     /// Rank 0 prints the version and the transports in use.
     verbose: bool = "WEFT_VERBOSE", "0";
     /// The folder in which to write an OTF2 trace of the job's calls.
@@ -146,6 +158,28 @@ impl Value for String {
 impl Value for InterfaceFilter {
     fn parse(text: &str) -> Result<Self, String> {
         text.parse().map_err(Into::into)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct UpTo<const MOST: u8>(pub u8);
+
+impl<const MOST: u8> Value for UpTo<MOST> {
+    fn parse(text: &str) -> Result<Self, String> {
+        let number = text.parse().ok().filter(|&number| number <= MOST);
+        number
+            .map(Self)
+            .ok_or_else(|| format!("a whole number from 0 to {MOST}"))
+    }
+}
+
+impl Value for Option<u8> {
+    fn parse(text: &str) -> Result<Self, String> {
+        match UpTo::<255>::parse(text) {
+            Ok(UpTo(number)) => Ok(Some(number)),
+            Err(_) if text.eq_ignore_ascii_case("auto") => Ok(None),
+            Err(expected) => Err(format!("auto or {expected}")),
+        }
     }
 }
 
@@ -244,6 +278,8 @@ mod tests {
             ("WEFT_UNEXPECTED_LIMIT", "99999999999999G"),
             ("WEFT_TRANSPORTS", "shm,smh"),
             ("WEFT_TCP_TIMEOUT", "0"),
+            ("WEFT_VERBS_SERVICE_LEVEL", "16"),
+            ("WEFT_VERBS_GID_INDEX", "-1"),
             ("WEFT_TCP_INTERFACES", "eth0,10.0.0.0/33"),
             ("WEFT_TCP_INTERFACES", "10.0.0"),
         ] {

@@ -65,6 +65,15 @@ pub trait RemoteMemory {
         old: *mut u64,
         token: Token,
     ) -> Started;
+
+    /// Whether one device does all atomics on this rank's memory, those on a link from the rank to
+    /// itself included. They exclude each other, but not the CPU's.
+    fn has_device_atomics(&self) -> bool {
+        false
+    }
+
+    /// Returns once an operation no longer touches local memory. It may still be reported.
+    fn finish(&mut self, _link: Link, _token: Token) {}
 }
 
 /// A run of bytes in some process, laid out as `struct iovec`.

@@ -146,32 +146,41 @@ pub fn every_length_arrives_whole(bed: MakeBed) {
 
 pub fn random_traffic_keeps_its_order(bed: MakeBed) {
     for (seed, ranks) in [(1, 2), (2, 3), (3, 24)] {
-        let mut bed = bed(ranks as u32);
-        let mut random = fastrand::Rng::with_seed(seed);
-        // A network's longest messages would only make the test slow.
-        let longest = bed.max_payload().min(48 << 10);
-        let mut in_flight = vec![vec![VecDeque::new(); ranks]; ranks];
-        for number in 0..100_000 {
-            let (from, to) = (random.usize(..ranks), random.usize(..ranks));
-            // Phases in which the links fill up alternate with phases in which they drain.
-            let send_share = if number / 5000 % 2 == 0 { 70 } else { 30 };
-            if random.u8(..100) < send_share {
-                let longest = [64, 64, 256, longest][random.usize(..4)];
-                let message = (from, number, random.usize(..=longest));
-                if bed.reaches(from, to) && bed.try_send(to, message) {
-                    in_flight[to][from].push_back(message);
-                }
-            } else if let Some(message) = bed.try_receive(to) {
-                assert_eq!(in_flight[to][message.0].pop_front(), Some(message));
+        random_traffic(bed, seed, ranks, 100_000);
+    }
+}
+
+/// One run of [`random_traffic_keeps_its_order`], for a bed that is too slow for all of it.
+pub fn random_traffic(bed: MakeBed, seed: u64, ranks: usize, steps: u32) {
+    let mut bed = bed(ranks as u32);
+    let mut random = fastrand::Rng::with_seed(seed);
+    // A network's longest messages would only make the test slow.
+    let longest = bed.max_payload().min(48 << 10);
+    let mut in_flight = vec![vec![VecDeque::new(); ranks]; ranks];
+    for number in 0..steps {
+        let (from, to) = (random.usize(..ranks), random.usize(..ranks));
+        // Phases in which the links fill up alternate with phases in which they drain.
+        let send_share = if (number / (steps / 20)).is_multiple_of(2) {
+            70
+        } else {
+            30
+        };
+        if random.u8(..100) < send_share {
+            let longest = [64, 64, 256, longest][random.usize(..4)];
+            let message = (from, number, random.usize(..=longest));
+            if bed.reaches(from, to) && bed.try_send(to, message) {
+                in_flight[to][from].push_back(message);
             }
+        } else if let Some(message) = bed.try_receive(to) {
+            assert_eq!(in_flight[to][message.0].pop_front(), Some(message));
         }
-        for (to, senders) in in_flight.iter_mut().enumerate() {
-            while senders.iter().any(|queue| !queue.is_empty()) {
-                let message = bed.receive(to);
-                assert_eq!(senders[message.0].pop_front(), Some(message));
-            }
-            assert_eq!(bed.try_receive(to), None);
+    }
+    for (to, senders) in in_flight.iter_mut().enumerate() {
+        while senders.iter().any(|queue| !queue.is_empty()) {
+            let message = bed.receive(to);
+            assert_eq!(senders[message.0].pop_front(), Some(message));
         }
+        assert_eq!(bed.try_receive(to), None);
     }
 }
 

@@ -1,5 +1,8 @@
 //! The RDMA transports on Soft-RoCE. One boot of the virtual machine serves them all.
 
+#[cfg(feature = "verbs")]
+mod verbs;
+
 use weft_tests::outside;
 use weft_tests::softroce::Batch;
 
@@ -10,6 +13,8 @@ fn on_soft_roce() {
     }
     let mut batch = Batch::default();
     the_counters_tell_tcp_from_rdma(&mut batch);
+    #[cfg(feature = "verbs")]
+    verbs::add(&mut batch);
     batch.run();
 }
 

@@ -44,6 +44,8 @@ fn opener(network: &str) -> Option<Opener> {
         #[cfg(feature = "ofi")]
         "ofi" => Some(super::fabrics::ofi),
         "tcp" => Some(tcp::open),
+        #[cfg(feature = "verbs")]
+        "verbs" => Some(super::verbs::open),
         _ => None,
     }
 }

@@ -24,6 +24,6 @@ pub fn ofi(site: &Site) -> io::Result<Opened> {
         spans_nodes: site.spans_nodes,
         needs_rdma: !site.settings.transports.names("ofi"),
         choose_device: &choose_device,
-        cache: weft_registration::Limits::up_to(1 << 30),
+        cache: weft_registration::Limits::up_to(site.settings.registration_cache.0),
     })
 }

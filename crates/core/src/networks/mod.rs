@@ -8,6 +8,8 @@ mod choice;
 mod fabrics;
 mod signals;
 pub(crate) mod tcp;
+#[cfg(feature = "verbs")]
+mod verbs;
 
 use std::cell::RefCell;
 use std::io;

@@ -85,6 +85,13 @@ impl Exchange {
     #[cold]
     pub fn disown(&mut self, id: RequestId) {
         let request = &mut self.requests[id];
+        // A device cannot be told of another buffer, but it needs no peer's program to finish.
+        if request.phase == Phase::Moving
+            && let Some(partner) = self.partners.get(request.envelope.process())
+            && let Some(memory) = self.routes.transport(partner.route.carrier).remote_memory()
+        {
+            memory.finish(partner.route.link, id.token());
+        }
         match (request.role, request.phase) {
             (Role::Receive, Phase::Waiting) => self.cancel(id),
             (_, Phase::Complete) | (Role::Remote | Role::Other, _) => {}

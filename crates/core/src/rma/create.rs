@@ -8,7 +8,6 @@ use weft_transport::{RegionName, Remote};
 
 use super::emulation;
 use super::node::{Card, Node, PAGE, Pages};
-use super::registered::Registration;
 use super::window::{Epoch, Flavor, Geometry, Window};
 use crate::coll::Turn;
 use crate::{Comm, Group, Result, error};
@@ -170,18 +169,6 @@ impl Window {
         } = memory;
         let is_mapped = region != RegionName::default();
         let neighbor = node.members.iter().find(|&member| member != engine.me());
-        let registration = neighbor
-            .filter(|_| !is_mapped && size > 0)
-            .and_then(|neighbor| Registration::new(engine, neighbor, base, size));
-        node.publish(Card {
-            key: registration
-                .as_ref()
-                .map_or(Remote::zeroed(), |registration| registration.remote),
-            registered: registration.is_some().into(),
-            address: base as u64,
-            region,
-            offset_in_region: offset as u64,
-        });
         let private = !is_mapped && (size > 0 || flavor == Flavor::Dynamic);
         let needs_helper = node.members.size() < comm.size() || private && neighbor.is_some();
         let window = Rc::new(Self {
@@ -199,8 +186,19 @@ impl Window {
             active: Default::default(),
             passive: Default::default(),
             busy_links: Default::default(),
-            _registration: registration,
+            registrations: Default::default(),
+            device_atomics: Default::default(),
             helper: needs_helper.then(|| engine.hold_helper()),
+        });
+        let key = neighbor
+            .filter(|_| !is_mapped && size > 0)
+            .and_then(|neighbor| window.open_to(neighbor));
+        window.node.publish(Card {
+            key: key.unwrap_or(Remote::zeroed()),
+            registered: key.is_some().into(),
+            address: base as u64,
+            region,
+            offset_in_region: offset as u64,
         });
         engine.set_active_handler(emulation::receive);
         engine

@@ -69,7 +69,10 @@ impl Window {
         rank: i32,
         displacement: isize,
     ) -> bool {
-        let Some((target, offset)) = self.reach(rank, displacement, len) else {
+        let (Some((target, offset)), None) = (
+            self.reach(rank, displacement, len),
+            self.device_atomics.get(),
+        ) else {
             return false;
         };
         // SAFETY: the range lies in the window; the caller vouches for the rest.

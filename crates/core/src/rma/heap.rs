@@ -6,6 +6,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
+use weft_registration::Owned;
 use weft_transport::RegionName;
 
 use super::node::{PAGE, Pages};
@@ -34,7 +35,7 @@ pub(super) struct Heap(RefCell<Blocks>);
 #[derive(Default)]
 struct Blocks {
     /// The pages and their length, by address.
-    mappings: BTreeMap<usize, (Pages, usize)>,
+    mappings: BTreeMap<usize, (Owned, Pages, usize)>,
     live: FxHashMap<usize, Block>,
     /// By the logarithm of their size.
     free: [Vec<usize>; SIZE_CLASSES],
@@ -52,7 +53,7 @@ impl Blocks {
             false => Pages::private(len)?,
         };
         let address = pages.as_ptr() as usize;
-        self.mappings.insert(address, (pages, len));
+        self.mappings.insert(address, (pages.declare(), pages, len));
         Ok(address)
     }
 
@@ -70,7 +71,7 @@ impl Heap {
     /// The shared region that holds these bytes, and their offset in it.
     pub fn locate(&self, base: *const u8, len: usize) -> Option<(RegionName, usize)> {
         let blocks = self.0.borrow();
-        let (start, (pages, mapped)) = blocks.mappings.range(..=base as usize).next_back()?;
+        let (start, (_, pages, mapped)) = blocks.mappings.range(..=base as usize).next_back()?;
         let offset = base as usize - start;
         (offset.checked_add(len)? <= *mapped).then(|| (pages.name(), offset))
     }

@@ -7,6 +7,7 @@
 
 mod active;
 mod create;
+mod device_atomics;
 mod emulation;
 mod express;
 mod fair_lock;

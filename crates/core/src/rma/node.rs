@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use bytemuck::{Pod, Zeroable};
 use memmap2::{MmapMut, MmapRaw};
+use weft_registration::Owned;
 use weft_transport::{RegionName, Remote, SharedRegion};
 
 use super::fair_lock::FairLock;
@@ -97,6 +98,14 @@ impl Pages {
         }
     }
 
+    /// Lets registrations of the pages be cached while the result lives.
+    pub fn declare(&self) -> Owned {
+        match self {
+            Self::Shared(region) => Owned::new(region.as_ptr(), region.size()),
+            Self::Private(mapping) => Owned::new(mapping.as_ptr(), mapping.len()),
+        }
+    }
+
     /// What other ranks map these pages by, or the default if they cannot.
     pub fn name(&self) -> RegionName {
         match self {
@@ -111,6 +120,7 @@ pub(super) struct Node {
     /// This rank's slot.
     pub slot: u32,
     controls: *const Control,
+    _owned: Owned,
     pub pages: Pages,
 }
 
@@ -126,6 +136,7 @@ impl Node {
             members,
             slot,
             controls: pages.as_ptr().cast(),
+            _owned: pages.declare(),
             pages,
         }
     }

@@ -190,7 +190,7 @@ impl Window {
         if let Some(result) = &result {
             require_room("target", len, "result", result.len())?;
         }
-        let Some(base) = target.mapped else {
+        let Some(base) = self.base_for_updates(target) else {
             let source = (update.operand_len(len) > 0).then_some(operands);
             let verb = Verb::Update {
                 update,
@@ -284,7 +284,7 @@ impl Window {
     ) -> Result<Issued> {
         let (target, data) = self.locate(place)?;
         let len = update.element();
-        let Some(base) = target.mapped else {
+        let Some(base) = self.base_for_updates(target) else {
             let [source, result] = [new, result].map(|address| Some(Buffer::bytes(address, len)));
             let (verb, comparand) = (
                 Verb::Update {
@@ -322,6 +322,14 @@ impl Window {
             );
         }
         Ok(Issued::Complete)
+    }
+
+    /// The target's memory, if this rank's CPU may accumulate into it.
+    #[inline(always)]
+    fn base_for_updates(&self, target: &Target) -> Option<*mut u8> {
+        target
+            .mapped
+            .filter(|_| self.device_atomics.get().is_none())
     }
 
     #[inline]

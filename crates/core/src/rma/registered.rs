@@ -10,6 +10,7 @@ use weft_transport::Remote;
 use super::emulation::{Kind, Operation, Signal, Verb};
 use super::operations::Issued;
 use super::window::{Flavor, Target, Window};
+use crate::routes::Carrier;
 use crate::{Engine, Process, Result, Span};
 
 /// On a node, a system call costs as much as a polling target takes to serve this many bytes.
@@ -27,26 +28,14 @@ pub(super) enum Key {
 /// A window's memory, open to the peers that one transport reaches.
 pub(super) struct Registration {
     engine: Rc<Engine>,
-    /// One of those peers.
-    peer: Process,
-    pub remote: Remote,
-}
-
-impl Registration {
-    pub fn new(engine: &Rc<Engine>, peer: Process, base: *mut u8, size: usize) -> Option<Self> {
-        let remote = engine.with_remote_memory(peer, |memory, _| memory.register(base, size))??;
-        Some(Self {
-            engine: engine.clone(),
-            peer,
-            remote,
-        })
-    }
+    carrier: Carrier,
+    remote: Remote,
 }
 
 impl Drop for Registration {
     fn drop(&mut self) {
         self.engine
-            .with_remote_memory(self.peer, |memory, _| memory.deregister(self.remote));
+            .with_remote_memory(self.carrier, |memory| memory.deregister(self.remote));
     }
 }
 
@@ -65,18 +54,26 @@ impl Window {
         if operation.len == 0 {
             return Ok(Issued::Complete);
         }
+        if let (Verb::Update { update, .. }, Some(device)) =
+            (&operation.verb, self.device_atomics.get())
+        {
+            return self.update_by_device(device, target, update, &operation);
+        }
         let Some((local, remote)) = self.plan_transfer(target, &operation)? else {
             return self.emulate(target, operation);
         };
+        let Some(route) = self.engine().route_to_memory(target.process) else {
+            return self.emulate(target, operation);
+        };
         // SAFETY: the remote range passed the bounds check, and the program lends the local one.
-        let started = self
-            .engine()
-            .start_remote(target.process, |memory, link, token| unsafe {
-                match operation.verb {
-                    Verb::Put => memory.put(link, local, remote, token),
-                    _ => memory.get(link, remote, local, token),
-                }
-            });
+        let started =
+            self.engine()
+                .start_remote((target.process, route), |memory, link, token| unsafe {
+                    match operation.verb {
+                        Verb::Put => memory.put(link, local, remote, token),
+                        _ => memory.get(link, remote, local, token),
+                    }
+                });
         let Some(transfer) = started else {
             return self.emulate(target, operation);
         };
@@ -151,25 +148,39 @@ impl Window {
         }
         let engine = self.engine();
         let usable = self.flavor != Flavor::Dynamic && !engine.settings().rma_emulation;
-        if usable
-            && engine
-                .with_remote_memory(target.process, |_, _| ())
-                .is_some()
-        {
+        if usable && engine.route_to_memory(target.process).is_some() {
             self.signal(target, Signal::WantKey)?;
         }
         Ok(None)
     }
 
+    pub(super) fn open_to(&self, peer: Process) -> Option<Remote> {
+        self.open_on(self.engine().route_to_memory(peer)?.carrier)
+    }
+
+    /// One registration serves all the peers of a transport, since each would pin the pages anew.
+    pub(super) fn open_on(&self, carrier: Carrier) -> Option<Remote> {
+        let registrations = &mut *self.registrations.borrow_mut();
+        if let Some(known) = registrations.iter().find(|it| it.carrier == carrier) {
+            return Some(known.remote);
+        }
+        let (engine, own) = (self.engine().clone(), self.own_segment());
+        let remote = engine.with_remote_memory(carrier, |it| it.register(own.base, own.size))??;
+        registrations.push(Registration {
+            engine,
+            carrier,
+            remote,
+        });
+        Some(remote)
+    }
+
     /// Answers a request for the key, unless the memory cannot be registered.
     pub(super) fn lend_key(&self, origin: &Target) -> Result<()> {
-        let own = self.own_segment();
-        let register = || Registration::new(self.engine(), origin.process, own.base, own.size);
-        let Some(Registration { remote, .. }) = origin.lent.get_or_init(register) else {
+        let Some(remote) = self.open_to(origin.process) else {
             return Ok(());
         };
         // SAFETY: the message has room for the key.
-        let fill = |out: *mut u8| unsafe { out.cast::<Remote>().write_unaligned(*remote) };
+        let fill = |out: *mut u8| unsafe { out.cast::<Remote>().write_unaligned(remote) };
         self.send(origin, Kind::Key, size_of::<Remote>(), fill)
     }
 }

@@ -7,6 +7,7 @@ use bytemuck::{Pod, Zeroable};
 use weft_transport::{RegionName, SharedRegion};
 
 use super::active::ActiveState;
+use super::device_atomics::{AtomicQueue, DeviceAtomics};
 use super::emulation::{Described, Link};
 use super::memory::Attachments;
 use super::node::Node;
@@ -85,8 +86,7 @@ pub(super) struct Target {
     pub held: Cell<Option<Held>>,
     pub link: Link,
     pub key: Cell<Key>,
-    /// The registration of this rank's own memory that the other has asked for.
-    pub lent: OnceCell<Option<Registration>>,
+    pub atomics: AtomicQueue,
     pub described: Described,
     /// Posts from this rank that no `MPI_Win_start` has used yet.
     pub posts: Cell<u32>,
@@ -116,8 +116,10 @@ pub struct Window {
     pub(super) busy_links: RefCell<Vec<u32>>,
     /// This rank's slot, if others map its memory.
     pub(super) own_contended_slot: Option<u32>,
-    /// For the ranks of this node, if they do not map it.
-    pub(super) _registration: Option<Registration>,
+    /// Of this rank's memory, for the ranks that do not map it.
+    pub(super) registrations: RefCell<Vec<Registration>>,
+    /// Set if a network's devices do all accumulates.
+    pub(super) device_atomics: OnceCell<DeviceAtomics>,
     /// Owns allocated memory, and so is dropped after the registrations of it.
     pub(super) node: Node,
     /// Held if other ranks can need this one's help.
@@ -251,7 +253,7 @@ impl Window {
                 Some(_) => Key::Absent,
                 None => Key::Unknown,
             }),
-            lent: OnceCell::new(),
+            atomics: AtomicQueue::default(),
             described: Described::default(),
             posts: Cell::new(0),
             grants: Cell::new(0),

@@ -71,6 +71,7 @@ impl Kind for Win {
 }
 
 const NONCONTIGUOUS: &str = "alloc_shared_noncontig";
+const WORD_ATOMICS: &str = "weft_word_atomics";
 
 impl Hinted for Win {
     const HINTS: &[Hint] = &[
@@ -88,12 +89,19 @@ impl Hinted for Win {
         Hint::flag("same_size"),
         Hint::flag("same_disp_unit"),
         Hint::flag(NONCONTIGUOUS),
+        Hint::new(WORD_ATOMICS, None, |value| {
+            matches!(value, "true" | "false")
+        }),
         Hint::ASSERTED_MEMORY_KINDS,
         Hint::MEMORY_KINDS,
     ];
 }
 
 fn publish(call: &Call, window: Rc<Window>, info: Option<&Info>) -> Result<RawHandle> {
+    let promise = info.and_then(|info| info.get(WORD_ATOMICS));
+    if promise.is_some_and(|value| value.trim() == "true") {
+        call.engine().block_on(window.use_device_atomics())?;
+    }
     let own = window.own_segment();
     let attributes = Rc::new(Attributes {
         size: own.size as isize,
