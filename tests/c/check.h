@@ -35,6 +35,13 @@
 /* The bytes are those that fill_pattern() writes for this seed. */
 #define CHECK_PATTERN(buffer, bytes, seed) check_pattern(buffer, bytes, seed, __FILE__, __LINE__)
 
+/* An amount of work, and the smaller one for an emulated machine. */
+#ifdef TEST_LIGHT
+#define AMOUNT(full, light) (light)
+#else
+#define AMOUNT(full, light) (full)
+#endif
+
 #define RUN(function) test_run(#function, function)
 
 static int world_rank, world_size;

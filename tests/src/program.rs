@@ -26,7 +26,14 @@ impl Program {
     /// Compiles `tests/c/<source>` for the standard ABI.
     #[track_caller]
     pub fn new(source: &str) -> Self {
-        Self::compile(&installed("bin/mpicc"), Abi::Standard, source)
+        Self::compile(&installed("bin/mpicc"), Abi::Standard, source, &[])
+    }
+
+    /// The same for an emulated machine: optimised, and with the light form of each `AMOUNT`.
+    #[track_caller]
+    pub fn light(source: &str) -> Self {
+        let flags = ["-DTEST_LIGHT", "-O1", "-w"];
+        Self::compile(&installed("bin/mpicc"), Abi::Standard, source, &flags)
     }
 
     /// Compiles it for the standard ABI and, unless that tier is skipped, for MPICH's.
@@ -34,13 +41,18 @@ impl Program {
     pub fn for_each_abi(source: &str) -> Vec<Self> {
         let mut programs = vec![Self::new(source)];
         if let Some(mpich) = outside::mpich() {
-            programs.push(Self::compile(&mpich.join("bin/mpicc"), Abi::Mpich, source));
+            programs.push(Self::compile(
+                &mpich.join("bin/mpicc"),
+                Abi::Mpich,
+                source,
+                &[],
+            ));
         }
         programs
     }
 
     #[track_caller]
-    fn compile(mpicc: &Path, abi: Abi, source: &str) -> Self {
+    fn compile(mpicc: &Path, abi: Abi, source: &str, flags: &[&str]) -> Self {
         let sources = repository().join("tests/c");
         // Not the system's temporary folder, which the nodes of a cluster do not share.
         let suite = env::current_exe().expect("the test binary's path");
@@ -53,6 +65,7 @@ impl Program {
                 .args(["-D_GNU_SOURCE", "-pthread", "-Wall", "-Werror", "-g"])
                 // gcc takes MPICH's MPI_STATUSES_IGNORE, which is not null, for an empty array.
                 .args((abi == Abi::Mpich).then_some("-Wno-stringop-overflow"))
+                .args(flags)
                 .arg("-I")
                 .args([&sources, &sources.join(source)])
                 .args(["-lm", "-o"])

@@ -82,11 +82,11 @@ impl Batch {
         wanted.split(',').any(|part| name.contains(part))
     }
 
-    /// `tests/c/<source>`, compiled once and kept until the batch has run.
+    /// `tests/c/<source>`, compiled once in its light form, and kept until the batch has run.
     pub fn program(&mut self, source: &str) -> Rc<Program> {
         let program = self.programs.entry(source.into());
         program
-            .or_insert_with(|| Program::new(source).into())
+            .or_insert_with(|| Program::light(source).into())
             .clone()
     }
 

@@ -3,7 +3,7 @@
 
 #define WORLD MPI_COMM_WORLD
 
-enum { LONGEST = 30011 };
+enum { LONGEST = AMOUNT(30011, 3011) };
 
 static int send[MOST_RANKS * LONGEST * 2], receive[MOST_RANKS * LONGEST * 2];
 static int count, root;

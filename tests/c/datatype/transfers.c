@@ -4,7 +4,7 @@
 #include <stddef.h>
 
 /* From a few bytes, through every protocol, to many pieces of the largest. */
-static const int sides[] = {1, 3, 17, 70, 333, 1001};
+static const int sides[] = {1, 3, 17, 70, AMOUNT(333, 99), AMOUNT(1001, 201)};
 
 static MPI_Datatype with_extent(MPI_Datatype old, MPI_Aint extent)
 {

@@ -4,7 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { BYTES = 4 << 20 };
+enum { BYTES = AMOUNT(4 << 20, 1 << 20) };
 
 static void exchange(char *mine, char *got, int seed)
 {

@@ -3,7 +3,7 @@
 
 #include <unistd.h>
 
-enum { LONG_MESSAGE = 3 << 20 };
+enum { LONG_MESSAGE = AMOUNT(3 << 20, 3 << 17) };
 
 int main(int argc, char **argv)
 {

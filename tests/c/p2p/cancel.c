@@ -88,7 +88,7 @@ static void unmatched_synchronous_send_is_cancelled(void)
 /* A backlog of sends, every other one of which is cancelled if it still can be. */
 static void each_send_is_cancelled_or_delivered(void)
 {
-    enum { COUNT = 3000, BYTES = 3000 };
+    enum { COUNT = AMOUNT(3000, 500), BYTES = 3000 };
     static int cancelled[COUNT];
     if (world_rank == 0) {
         static char data[COUNT][BYTES];

@@ -113,7 +113,7 @@ static void buffered_send_is_local(void)
 
 static void buffer_space_is_reused_and_detach_waits(void)
 {
-    enum { BYTES = 300000, ROUNDS = 20 };
+    enum { BYTES = 300000, ROUNDS = AMOUNT(20, 4) };
     if (world_rank == 0) {
         int size = BYTES + MPI_BSEND_OVERHEAD;
         void *buffer = malloc(size);

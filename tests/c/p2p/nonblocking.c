@@ -114,7 +114,7 @@ static void datatype_and_communicator_outlive_their_handles(void)
 
 static void many_outstanding_requests(void)
 {
-    enum { COUNT = 20000 };
+    enum { COUNT = AMOUNT(20000, 300) };
     static int mine[COUNT], got[COUNT];
     static MPI_Request requests[2 * COUNT];
     for (int i = 0; i < COUNT; i++) {

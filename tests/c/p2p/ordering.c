@@ -1,7 +1,7 @@
 /* Matching order (3.5): seeded mixes of tags, sizes and wildcards, against a model of the rule. */
 #include "p2p.h"
 
-enum { COUNT = 120, TAGS = 4, ROUNDS = 30, MOST_INTS = 30000 };
+enum { COUNT = 120, TAGS = 4, ROUNDS = AMOUNT(30, 2), MOST_INTS = 30000 };
 
 /* Rank 0's messages to rank 1, rank 1's receives, and the message that each receive must get. */
 static struct plan {
@@ -83,7 +83,7 @@ static void wildcards_keep_the_order(void)
 
 static void blocking_receive_queues_behind_a_posted_one(void)
 {
-    for (int round = 0; round < 200; round++) {
+    for (int round = 0; round < AMOUNT(200, 20); round++) {
         if (world_rank == 0) {
             await_rank(1);
             send_int(1, 1, 0);
@@ -104,7 +104,7 @@ static void blocking_receive_queues_behind_a_posted_one(void)
 /* The blocking sends must not slip past nonblocking ones that are still waiting for room. */
 static void blocking_send_queues_behind_a_backlog(void)
 {
-    enum { BACKLOG = 30000 };
+    enum { BACKLOG = AMOUNT(30000, 900) };
     static int values[BACKLOG];
     static MPI_Request requests[BACKLOG];
     for (int i = 0; i < BACKLOG; i++) {
@@ -112,7 +112,7 @@ static void blocking_send_queues_behind_a_backlog(void)
         requests[i] = MPI_REQUEST_NULL;
         if (world_rank == 1)
             CHECK_EQ(receive_int(0, 0), i);
-        else if (world_rank == 0 && i % 10000 == 9999)
+        else if (world_rank == 0 && (i + 1) % (BACKLOG / 3) == 0)
             send_int(i, 1, 0);
         else if (world_rank == 0)
             MPI_Isend(&values[i], 1, MPI_INT, 1, 0, WORLD, &requests[i]);
@@ -122,7 +122,7 @@ static void blocking_send_queues_behind_a_backlog(void)
 
 static void any_source_keeps_each_senders_order(void)
 {
-    enum { EACH = 2000 };
+    enum { EACH = AMOUNT(2000, 200) };
     if (world_rank != 0) {
         for (int i = 0; i < EACH; i++)
             send_int(i, 0, i % 7);

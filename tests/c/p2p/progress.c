@@ -52,13 +52,13 @@ static void one_message(void)
 
 static void burst_of_messages(void)
 {
-    send_then_compute(20000, 8);
-    send_then_compute(2000, 5000);
+    send_then_compute(AMOUNT(20000, 500), 8);
+    send_then_compute(AMOUNT(2000, 100), 5000);
 }
 
 static void strided_message(void)
 {
-    enum { COUNT = 500000 };
+    enum { COUNT = AMOUNT(500000, 100000) };
     int *data = calloc(2 * COUNT, sizeof *data);
     if (world_rank == 0) {
         MPI_Datatype alternate;

@@ -3,7 +3,7 @@
 #include "p2p.h"
 #include "single_copy.h"
 
-enum { ROUNDS = 25, MESSAGES = 200, TAGS = 3, COMMS = 2 };
+enum { ROUNDS = AMOUNT(25, 1), MESSAGES = 200, TAGS = 3, COMMS = 2 };
 enum send_kind { STANDARD, SYNCHRONOUS, BUFFERED, SEND_KINDS };
 enum receive_kind { POSTED, BLOCKING, PROBED, MATCHED, RECEIVE_KINDS };
 

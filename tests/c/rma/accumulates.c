@@ -87,7 +87,7 @@ static void a_swap_lock_protects_a_counter(void)
 /* Even ranks add to single elements while odd ranks add to all, and then they change places. */
 static void single_and_bulk_updates_lose_nothing(void)
 {
-    enum { COUNT = 8, ROUNDS = 20000 };
+    enum { COUNT = 8, ROUNDS = AMOUNT(20000, 500) };
     const long ones[COUNT] = {1, 1, 1, 1, 1, 1, 1, 1};
     FOR_EACH_WINDOW(window, sizeof ones) {
         for (int phase = 0; phase < 2; phase++) {
@@ -107,7 +107,7 @@ static void single_and_bulk_updates_lose_nothing(void)
 
 static void accumulates_keep_their_order(void)
 {
-    enum { COUNT = 100000 };
+    enum { COUNT = AMOUNT(100000, 5000) };
     static double threes[COUNT], before[COUNT];
     for (int i = 0; i < COUNT; i++)
         threes[i] = 3;

@@ -16,7 +16,7 @@ static void values_travel_round_a_ring(void)
 {
     MPI_Group left = group_of_rank(left_rank()), right = group_of_rank(right_rank());
     FOR_EACH_WINDOW(window, sizeof(int))
-        for (int round = 1; round <= 200; round++) {
+        for (int round = 1; round <= AMOUNT(200, 10); round++) {
             int value = round * world_size + world_rank, done = 0;
             int assertions = round % 3 == 0 ? MPI_MODE_NOCHECK : 0;
             MPI_Win_post(left, assertions, window.win);
@@ -78,7 +78,7 @@ static void write_int(struct window window, int rank, int index, int value)
 /* A writer steps two counters one after the other. No holder of another lock sees them differ. */
 static void exclusive_locks_exclude_every_other_kind(void)
 {
-    enum { ROUNDS = 150, TARGET = 1 };
+    enum { ROUNDS = AMOUNT(150, 10), TARGET = 1 };
     FOR_EACH_WINDOW(window, 2 * sizeof(int)) {
         for (int round = 0; round < ROUNDS; round++) {
             MPI_Win_lock(MPI_LOCK_EXCLUSIVE, TARGET, 0, window.win);
@@ -128,7 +128,7 @@ static void readers_do_not_starve_a_writer(void)
 /* Rank 1 makes no MPI call until rank 0 has finished three whole epochs on its memory. */
 static void the_target_need_not_call_mpi(void)
 {
-    enum { COUNT = 100000 };
+    enum { COUNT = AMOUNT(100000, 10000) };
     static int ones[COUNT], fetched[COUNT];
     for (int i = 0; i < COUNT; i++)
         ones[i] = 1;

@@ -3,7 +3,7 @@
 
 #include <pthread.h>
 
-enum { THREADS = 3, ROUNDS = 200, BLOCK = 30000 };
+enum { THREADS = 3, ROUNDS = AMOUNT(200, 10), BLOCK = 30000 };
 
 struct work {
     struct window window;

@@ -1,7 +1,7 @@
 /* Put and get (12.3.1, 12.3.2, 12.3.5). */
 #include "rma.h"
 
-enum { LARGEST = (2 << 20) + 1, GUARD = 0x5a };
+enum { LARGEST = AMOUNT(2 << 20, 64 << 10) + 1, GUARD = 0x5a };
 
 /* Every limit of the implementation is a power of two, less a header of at most 32 bytes. */
 #define FOR_EACH_SIZE(bytes)                                   \
@@ -38,7 +38,7 @@ static void every_size_arrives_whole(void)
 
 static void derived_types_on_both_sides(void)
 {
-    enum { MOST = 30000 };
+    enum { MOST = AMOUNT(30000, 3000) };
     static int outgoing[2 * MOST], incoming[2 * MOST];
     for (int i = 0; i < 2 * MOST; i++)
         outgoing[i] = i + 1;
@@ -67,7 +67,7 @@ static void derived_types_on_both_sides(void)
 /* The description of this type is longer than any one message. */
 static void a_long_irregular_target_type(void)
 {
-    enum { COUNT = 50000, SPREAD = 4 };
+    enum { COUNT = AMOUNT(50000, 5000), SPREAD = 4 };
     static int places[COUNT], values[COUNT], fetched[COUNT];
     uint64_t seed = 2;
     for (int i = 0; i < COUNT; i++) {
@@ -94,7 +94,7 @@ static void a_long_irregular_target_type(void)
 
 static void many_small_operations_in_one_epoch(void)
 {
-    enum { COUNT = 100000 };
+    enum { COUNT = AMOUNT(100000, 500) };
     static int values[COUNT], fetched[COUNT];
     for (int i = 0; i < COUNT; i++)
         values[i] = i * 7;
@@ -117,7 +117,7 @@ static void many_small_operations_in_one_epoch(void)
 
 static void local_completion_frees_the_buffer(void)
 {
-    enum { BYTES = 1 << 20 };
+    enum { BYTES = AMOUNT(1 << 20, 1 << 17) };
     char *buffer = malloc(BYTES);
     FOR_EACH_WINDOW(window, BYTES) {
         MPI_Aint start = at(window, right_rank(), 0);

@@ -5,30 +5,30 @@ use std::ops::RangeInclusive;
 use weft_tests::softroce::Batch;
 use weft_tests::{Finished, Job, installed};
 
-/// The general programs, with their ranks and, if not all are run, their cases.
-const PROGRAMS: &[(&str, u32, &[&str])] = &[
-    ("p2p/blocking.c", 2, &[]),
-    ("p2p/modes.c", 2, &[]),
-    ("p2p/nonblocking.c", 2, &[]),
-    ("p2p/completion.c", 3, &[]),
-    ("p2p/persistent.c", 2, &[]),
-    ("p2p/probe.c", 2, &[]),
-    ("p2p/cancel.c", 2, &[]),
-    ("p2p/ordering.c", 3, &[]),
-    ("p2p/threads.c", 2, &[]),
-    ("p2p/progress.c", 2, &[]),
-    ("p2p/random.c", 3, &[]),
-    ("faults/truncation.c", 2, &[]),
-    ("faults/fork.c", 2, &[]),
-    ("datatype/transfers.c", 2, &[]),
-    ("collectives/intra.c", 3, &[]),
-    ("rma/transfers.c", 2, &[]),
-    ("rma/accumulates.c", 2, &[]),
-    ("rma/epochs.c", 3, &[]),
-    ("rma/errors.c", 2, &[]),
-    ("rma/threads.c", 2, &[]),
-    ("network/leave.c", 2, &[]),
-    ("rdma/pages.c", 2, &[]),
+/// The general programs, with their numbers of ranks.
+const PROGRAMS: &[(&str, u32)] = &[
+    ("p2p/blocking.c", 2),
+    ("p2p/modes.c", 2),
+    ("p2p/nonblocking.c", 2),
+    ("p2p/completion.c", 3),
+    ("p2p/persistent.c", 2),
+    ("p2p/probe.c", 2),
+    ("p2p/cancel.c", 2),
+    ("p2p/ordering.c", 3),
+    ("p2p/threads.c", 2),
+    ("p2p/progress.c", 2),
+    ("p2p/random.c", 3),
+    ("faults/truncation.c", 2),
+    ("faults/fork.c", 2),
+    ("datatype/transfers.c", 2),
+    ("collectives/intra.c", 3),
+    ("rma/transfers.c", 2),
+    ("rma/accumulates.c", 2),
+    ("rma/epochs.c", 3),
+    ("rma/errors.c", 2),
+    ("rma/threads.c", 2),
+    ("network/leave.c", 2),
+    ("rdma/pages.c", 2),
 ];
 
 /// Root may lock any amount, so this gives up that right.
@@ -49,17 +49,17 @@ pub fn add(batch: &mut Batch) {
         );
         traffic.was_all_rdma();
     });
-    for &(source, ranks, cases) in PROGRAMS {
-        let name = format!("verbs: {source}");
-        if Batch::wants(&name) {
-            let job = over_verbs(batch, source, ranks).args(cases);
-            batch.add_passing(&name, job);
-        }
-    }
     costs(batch);
     restrictions(batch);
     two_nodes(batch);
     failures(batch);
+    for &(source, ranks) in PROGRAMS {
+        let name = format!("verbs: {source}");
+        if Batch::wants(&name) {
+            let job = over_verbs(batch, source, ranks);
+            batch.add_passing(&name, job);
+        }
+    }
 }
 
 fn over_verbs(batch: &mut Batch, source: &str, ranks: u32) -> Job {

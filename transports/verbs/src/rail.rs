@@ -12,7 +12,8 @@ use crate::sys::{self, check, library};
 const FOR_EVER: u8 = 7;
 /// The code for 0.64 ms between those retries.
 const NOT_READY_PAUSE: u8 = 12;
-const RETRIES: u8 = 7;
+/// After a timeout. Soft-RoCE takes 7 as for ever here too, and would never report a dead peer.
+const RETRIES: u8 = 6;
 /// Any value with the top bit clear needs no privilege.
 pub const DATAGRAM_KEY: u32 = u32::from_be_bytes(*b"Weft");
 

@@ -2,7 +2,7 @@
 //!
 //! An operation takes the first of three routes that reaches its target:
 //! 1. loads, stores and CPU atomics, where this rank has the target's memory mapped;
-//! 2. the transport's put or get, where it has them;
+//! 2. the transport's put or get, where it has them, and its atomics if the program asks;
 //! 3. the emulation over active messages, which the target's helper thread serves if need be.
 
 mod active;
