@@ -22,11 +22,12 @@ fn bed(limits: Limits) -> impl Fn(u32) -> Bed {
 
 fn contract(limits: Limits, random_runs: &[(usize, u32)]) {
     let bed = &bed(limits);
-    suite::every_length_arrives_whole(bed);
-    suite::a_full_link_recovers(bed);
-    suite::a_busy_peer_starves_nobody(bed);
-    suite::a_message_wakes_a_sleeper(bed);
-    suite::remote_memory_is_read_and_written(bed);
+    for (name, test) in weft_transport::contract_tests!(@list) {
+        // At its full length that one takes minutes under emulation.
+        if name != "random_traffic_keeps_its_order" {
+            test(bed);
+        }
+    }
     for &(ranks, steps) in random_runs {
         suite::random_traffic(bed, ranks as u64, ranks, steps);
     }
