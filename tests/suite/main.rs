@@ -21,3 +21,4 @@ mod rdma;
 mod rma;
 mod single_machine;
 mod tool_interface;
+mod tracing;

@@ -76,6 +76,17 @@ const TIERS: &[(&str, &[Package])] = &[
             ),
         ],
     ),
+    (
+        "tracing",
+        &[
+            ("otf2-tools", Sign::Program("otf2-print")),
+            (
+                "python3-otf2",
+                Sign::File("/usr/lib/python3/dist-packages/otf2"),
+            ),
+            ("chromium", Sign::Program("chromium")),
+        ],
+    ),
 ];
 
 pub fn run(options: &Options) -> Result<()> {

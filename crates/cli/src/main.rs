@@ -4,6 +4,7 @@ mod environment;
 mod info;
 mod locate;
 mod manuals;
+mod report;
 mod transports;
 mod tune;
 
@@ -23,6 +24,8 @@ enum Command {
     Env,
     /// Measure the algorithms for collectives, and write the table that jobs then use
     Tune(tune::Options),
+    /// Turn a trace into one HTML page with a timeline, a communication matrix and a profile
+    Report(report::Options),
     #[command(hide = true)]
     Manuals { share: PathBuf },
     #[command(hide = true)]
@@ -38,6 +41,7 @@ fn main() -> ExitCode {
         Command::Info(options) => info::run(&options),
         Command::Tune(options) => tune::run(&options),
         Command::Manuals { share } => manuals::run(&share, Command::command()),
+        Command::Report(options) => report::run(&options),
         Command::Env => environment::run(),
         Command::Locate { nics: true, .. } => locate::nics(),
         Command::Locate { cpu_lists, .. } => locate::run(&cpu_lists),

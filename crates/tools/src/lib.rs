@@ -5,12 +5,18 @@
 
 mod call;
 mod check;
+mod clock;
+mod crew;
 mod front_end;
 mod observer;
+pub mod profile;
+mod record;
 mod source;
+mod trace;
 
 pub use call::{Argument, Call, MAX_ARGUMENTS, Signature};
 pub use front_end::{Constants, FrontEnd, Object, Operator};
 pub use observer::{Observer, Outcome, Proceed, Tools};
 pub use source::{Frame, Site, Source};
+pub use trace::ANCHOR;
 pub use weft_spec::{Abi, Direction, Form, Parameter, Procedure, procedures};

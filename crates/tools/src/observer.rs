@@ -6,6 +6,7 @@ use weft_core::{Error, Result, Runtime};
 
 use crate::Call;
 use crate::check::Checker;
+use crate::record::Recorder;
 use crate::source::Callers;
 
 /// A tool. It is always called inside the rank's gate.
@@ -76,9 +77,13 @@ pub struct Tools {
 impl Tools {
     /// Starts the tools that the settings ask for, if any. They may wait for the other ranks.
     /// `began` is when the call that started the rank did.
-    pub fn start(runtime: &'static Runtime, _began: Instant) -> Result<Option<Self>> {
+    pub fn start(runtime: &'static Runtime, began: Instant) -> Result<Option<Self>> {
         let mut observers: Vec<Box<dyn Observer>> = Vec::new();
-        if runtime.engine().settings().check {
+        let settings = runtime.engine().settings();
+        if settings.profile || !settings.trace.is_empty() {
+            observers.push(Box::new(Recorder::start(runtime, began)?));
+        }
+        if settings.check {
             observers.push(Box::new(Checker::start(runtime)));
         }
         Ok((!observers.is_empty()).then(|| Self {

@@ -37,6 +37,8 @@ pub enum Timed {
     /// The rows of this C program, done by `benches/rust` through the crate `weft`. The rival is
     /// the C program, on Weft too.
     RustAgainst(&'static str),
+    /// As `Rows`, under `--trace`. The rival is the most that an event may cost.
+    Traced,
     /// The one row is the whole job, from the start of `mpiexec` to its exit.
     WholeJob,
 }
@@ -69,5 +71,6 @@ pub const GROUPS: &[Group] = &[
     Group { name: "rust-rma", source: "rust", ranks: 2, cpus: None, link: Link::Node, timed: Timed::RustAgainst("rma"), target: 1.0 },
     Group { name: "rust-datatype", source: "rust", ranks: 2, cpus: None, link: Link::Node, timed: Timed::RustAgainst("datatype"), target: 1.0 },
     Group { name: "rust-io", source: "rust", ranks: 2, cpus: None, link: Link::Node, timed: Timed::RustAgainst("io"), target: 1.0 },
+    Group { name: "tracing", source: "tracing", ranks: 1, cpus: None, link: Link::Node, timed: Timed::Traced, target: 1.0 },
     Group { name: "launch", source: "launch", ranks: 8, cpus: Some(2), link: Link::Node, timed: Timed::WholeJob, target: 10.0 },
 ];

@@ -88,6 +88,7 @@ pub fn run(options: &Options) -> Result<()> {
             isolation::on_cpus(group.cpus, || match group.timed {
                 Timed::RowsAgainst(source) => bench.compare_with_program(group, source, "By hand"),
                 Timed::RustAgainst(source) => bench.compare_with_program(group, source, "C"),
+                Timed::Traced => bench.compare_with_limit(group),
                 _ => bench.compare(group),
             })?;
         }
@@ -178,6 +179,20 @@ impl Bench<'_> {
         Ok(())
     }
 
+    fn compare_with_limit(&self, group: &Group) -> Result<()> {
+        const MICROSECONDS_AN_EVENT: f64 = 0.1;
+        let (mut weft, mut limit) = (Times::default(), Times::default());
+        self.weft.build(group, self.sources, self.built)?;
+        for _ in 0..self.options.rounds {
+            self.run_round(&self.weft, group, &mut weft)?;
+        }
+        for row in weft.rows() {
+            limit.add(row.clone(), MICROSECONDS_AN_EVENT);
+        }
+        let peers = vec![("Limit", limit)];
+        self.report(&Table { group, weft, peers })
+    }
+
     fn report(&self, table: &Table) -> Result<()> {
         println!("{table}");
         if let Some(folder) = &self.options.save {
@@ -200,6 +215,12 @@ impl Bench<'_> {
         if group.timed != Timed::WholeJob {
             job.args(["-r", &self.options.rows]);
             job.args(["-t", &self.options.milliseconds.to_string()]);
+        }
+        let trace = self.built.join("trace");
+        if group.timed == Timed::Traced {
+            // The last round's, if there was one.
+            let _ = fs::remove_dir_all(&trace);
+            job.env("WEFT_TRACE", trace);
         }
         let start = Instant::now();
         let output = job.stdin(Stdio::null()).output();
