@@ -164,7 +164,7 @@ static void send_receive_is_cancelled(void)
 /* A search from the front for each would run into the job's time limit. */
 static void many_receives_are_cancelled_in_reverse(void)
 {
-    enum { COUNT = 500000 };
+    enum { COUNT = AMOUNT(500000, 5000) };
     MPI_Request *requests = malloc(COUNT * sizeof *requests);
     for (int i = 0; i < COUNT; i++)
         MPI_Irecv(NULL, 0, MPI_INT, left_rank(), 7, WORLD, &requests[i]);
