@@ -46,6 +46,37 @@ fn srun_starts_jobs_through_either_interface() {
     }
 }
 
+#[test]
+fn under_srun_a_rank_that_deserts_or_is_killed_ends_the_job() {
+    let script = r#"
+        for interface in pmi2 pmix; do
+            srun --mpi=$interface -N2 "$ENDINGS" desert && exit 1
+            srun --mpi=$interface -N2 --kill-on-bad-exit "$ENDINGS" kill && exit 1
+        done; true"#;
+    on_cluster(script, |job| {
+        let report = "rank 1 on node2 exited without calling MPI_Finalize";
+        assert_eq!(job.stderr.matches(report).count(), 2, "{job}");
+        job.succeeded()
+    });
+}
+
+/// The test bed has no plug-in for binding, so each task binds itself as that would.
+#[test]
+fn a_binding_made_under_srun_is_kept() {
+    let program = Program::new("launch/affinity.c");
+    let script = format!(
+        r#"for interface in pmi2 pmix; do
+            srun --mpi=$interface -N2 --ntasks-per-node=2 bash -c '
+                cpus=($(taskset -cp $$ | sed "s/.*: //; s/[,-]/ /g"))
+                exec taskset -c "${{cpus[-SLURM_LOCALID]}}" "$0"' '{}' || exit
+        done"#,
+        program.path().display()
+    );
+    on_cluster(&script, |job| {
+        job.succeeded().printed("passed on 4 ranks of Weft")
+    });
+}
+
 /// A fault in the exchange of addresses can be rare, so this starts many jobs.
 #[test]
 fn many_pmix_jobs_all_start() {

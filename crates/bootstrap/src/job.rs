@@ -3,8 +3,6 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 
 use rustix::thread::CpuSet;
 use weft_topology::{Locality, Nic};
@@ -27,15 +25,9 @@ pub struct Job {
 }
 
 enum Launcher {
-    None {
-        address: OnceLock<Vec<u8>>,
-    },
-    Mpiexec {
-        client: Client,
-        pid: u32,
-    },
-    /// And whether it has been told of the end, after which it listens no more.
-    Foreign(Box<dyn Manager>, AtomicBool),
+    None { address: OnceLock<Vec<u8>> },
+    Mpiexec { client: Client, pid: u32 },
+    Foreign(&'static dyn Manager),
 }
 
 impl Job {
@@ -46,7 +38,7 @@ impl Job {
         let job = if let Ok(desk) = std::env::var(variables::LAUNCHER) {
             Self::under_mpiexec(&desk)?
         } else if let Some(manager) = foreign::connect()? {
-            Self::under_foreign_launcher(manager)?
+            Self::under_foreign_launcher(Box::leak(manager))?
         } else {
             Self::singleton()?
         };
@@ -85,8 +77,9 @@ impl Job {
         }
     }
 
-    fn under_foreign_launcher(manager: Box<dyn Manager>) -> Result<Self, Error> {
-        let (roster, memory) = foreign::meet(&*manager)?;
+    fn under_foreign_launcher(manager: &'static dyn Manager) -> Result<Self, Error> {
+        foreign::watch_exit(manager);
+        let (roster, memory) = foreign::meet(manager)?;
         Ok(Self {
             rank: manager.identity().rank,
             app_number: manager.identity().app_number,
@@ -96,7 +89,7 @@ impl Job {
                 name: name_from(&manager.identity().job_name),
                 ..Origin::default()
             },
-            launcher: Launcher::Foreign(manager, AtomicBool::new(false)),
+            launcher: Launcher::Foreign(manager),
         })
     }
 
@@ -218,7 +211,7 @@ impl Job {
         match &self.launcher {
             Launcher::None { .. } => None,
             Launcher::Mpiexec { pid, .. } => Some(*pid),
-            Launcher::Foreign(manager, _) => manager.identity().launcher_pid,
+            Launcher::Foreign(manager) => manager.identity().launcher_pid,
         }
     }
 
@@ -238,7 +231,7 @@ impl Job {
                 let damaged = |_| Error::Launcher("the launcher damaged the job's secret".into());
                 secret.try_into().map_err(damaged)
             }
-            Launcher::Foreign(manager, _) => foreign::publish(&**manager, address),
+            Launcher::Foreign(manager) => foreign::publish(*manager, address),
         }
     }
 
@@ -248,7 +241,7 @@ impl Job {
         match &self.launcher {
             Launcher::None { address } => Ok(address.wait().clone()),
             Launcher::Mpiexec { client, .. } => client.ask_for_bytes(&Request::Lookup(rank)),
-            Launcher::Foreign(manager, _) => foreign::lookup(&**manager, rank),
+            Launcher::Foreign(manager) => foreign::lookup(*manager, rank),
         }
     }
 
@@ -269,9 +262,7 @@ impl Job {
             Launcher::None { .. } => {}
             // If this fails the launcher still sees an exit without finalizing.
             Launcher::Mpiexec { client, .. } => drop(client.tell(&Request::Abort(code))),
-            // Relaxed: a rank's calls are ordered already.
-            Launcher::Foreign(_, has_left) if has_left.load(Relaxed) => {}
-            Launcher::Foreign(manager, _) => manager.abort(exit_status(code)),
+            Launcher::Foreign(manager) => foreign::abort(*manager, exit_status(code)),
         }
         // SAFETY: `_exit` has no preconditions.
         unsafe { libc::_exit(exit_status(code).into()) }
@@ -280,11 +271,8 @@ impl Job {
     /// Tells the launcher that this process may now exit without harming the job.
     pub fn finalize(&self) {
         self.seat().set_finalized(true);
-        // Relaxed: as in `abort`.
-        if let Launcher::Foreign(manager, has_left) = &self.launcher
-            && !has_left.swap(true, Relaxed)
-        {
-            manager.finalize();
+        if let Launcher::Foreign(manager) = self.launcher {
+            foreign::finalize(manager);
         }
     }
 

@@ -1,5 +1,6 @@
 //! Jobs that another launcher started: srun, MPICH's Hydra or Open MPI's mpirun.
 
+mod leaving;
 mod meeting;
 mod pmi;
 mod pmix;
@@ -12,6 +13,7 @@ use crate::desk::Secret;
 use crate::roster::random;
 use crate::{Doing, Error};
 
+pub use leaving::{abort, finalize, watch_exit};
 pub use meeting::meet;
 
 /// A connection to a launcher's process manager.
