@@ -116,6 +116,8 @@ fn pnetcdf() {
     let mut mpicc = Command::new(prefix.join("bin/mpicc"));
     mpicc.env("MPICH_CC", "cc").arg("-I").arg(&sources);
     mpicc.arg(sources.join("io/pnetcdf.c")).arg("-lpnetcdf");
+    mpicc.args(["-Xlinker", "-rpath", "-Xlinker"]);
+    mpicc.arg(prefix.join("lib"));
     output_of(mpicc.arg("-o").arg(&program));
     Job::new(&program, 4).in_folder(folder.path()).passes();
     output_of(Command::new(prefix.join("bin/ncvalidator")).arg(folder.path().join("field.nc")));
