@@ -29,16 +29,31 @@ const ON_LOOPBACK: [&str; 7] = [
     "sh",
 ];
 
-#[test]
-fn a_full_disk() {
+/// Runs a program on three ranks, in a file system that `mount` makes with these options.
+#[track_caller]
+fn passes_on_own_file_system(source: &str, options: &str) {
     let namespace = ["unshare", "--map-root-user", "--mount"];
-    if !outside::can_run("a full disk", &[&namespace[..], &["true"]].concat()) {
+    let probe = [&namespace[..], &["true"]].concat();
+    if !outside::can_run("a file system of the test's own", &probe) {
         return;
     }
-    let mount = "mkdir disk && mount -t tmpfs -o size=512k tmpfs disk && cd disk && exec \"$@\"";
-    let program = Program::new("io/full_disk.c");
+    let mount = format!(r#"mkdir disk && mount {options} none disk && cd disk && exec "$@""#);
+    let program = Program::new(source);
     let job = program.job(3).under(namespace);
-    job.under(["sh", "-c", mount, "sh"]).passes();
+    job.under(["sh", "-c", &mount, "sh"]).passes();
+}
+
+#[test]
+fn a_full_disk() {
+    passes_on_own_file_system("io/full_disk.c", "-t tmpfs -o size=512k");
+}
+
+/// Weft does not count ramfs as local, and so treats it as it does Lustre and GPFS.
+#[test]
+fn the_methods_for_remote_file_systems() {
+    for source in ["io/views.c", "io/arrays.c"] {
+        passes_on_own_file_system(source, "-t ramfs");
+    }
 }
 
 #[test]

@@ -2,7 +2,7 @@
 #pragma GCC optimize("O2") /* The reference goes byte by byte. */
 #include "files.h"
 
-enum { TRIALS = 150, MAX_BYTES = 3 << 20, UNTOUCHED = 0x5a };
+enum { TRIALS = 150, MAX_BYTES = 3 << 20, UNTOUCHED = 0x5a, MAX_CALLS = 20000 };
 
 /* All ranks draw the same numbers. */
 static uint64_t seed;
@@ -22,7 +22,7 @@ static int up_to_about(int bits)
 struct partition {
     MPI_Datatype filetype;
     int displacement, period;
-    /* A rank, or world_size for a hole. */
+    /* A rank, or world_size for a hole. random_range repeats the period as far as it reaches. */
     unsigned char *owners;
 };
 
@@ -100,9 +100,9 @@ struct range {
     int start, end;
 };
 
-static int owner_of(const struct partition *p, int address)
+static inline int owner_of(const struct partition *p, int address)
 {
-    return p->owners[(address - p->displacement) % p->period];
+    return p->owners[address - p->displacement];
 }
 
 static int owned_between(const struct partition *p, int start, int end)
@@ -113,10 +113,21 @@ static int owned_between(const struct partition *p, int start, int end)
     return owned;
 }
 
+/* The hints allow neither a mapping nor sieving for writes. */
+static bool makes_a_call_for_each_block;
+
 static struct range random_range(const struct partition *p)
 {
     int start = p->displacement + below(2) * up_to_about(16);
     int end = start + (below(4) ? up_to_about(17) : below(MAX_BYTES / 2));
+    for (int known = p->period, needed = end - p->displacement; known < needed; known *= 2)
+        memcpy(p->owners + known, p->owners, known < needed - known ? known : needed - known);
+    /* A million such calls show no more than these, and take seconds. */
+    for (int at = start + 1, blocks = 1; makes_a_call_for_each_block && at < end; at++) {
+        blocks += owner_of(p, at) != owner_of(p, at - 1);
+        if (blocks > MAX_CALLS)
+            end = at;
+    }
     return (struct range){start, end};
 }
 
@@ -240,6 +251,8 @@ static void random_views(void)
                 METHODS[trial % LENGTH(METHODS)], nodes, buffer, stripe);
         sprintf(name, "trial %d, with %s", trial, hints);
         test_state.running = name;
+        makes_a_call_for_each_block =
+            strstr(hints, "weft_mmap=disable") && !strstr(hints, "romio_ds_write=enable");
 
         reference_size = below(2) * below(MAX_BYTES / 2);
         memset(reference, 0, sizeof reference);
