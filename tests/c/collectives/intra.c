@@ -160,6 +160,11 @@ static void sums(void)
     CALL(Reduce_scatter_block, Ireduce_scatter_block, , mine, receive, count, MPI_INT, MPI_SUM,
          WORLD);
     CHECK(holds_sum(receive, count, world_size, world_rank));
+    /* In place, all of the input that the result does not cover is as it was. */
+    for (int rank = 1; rank < world_size && in_place; rank++) {
+        fill(send, count, world_rank, rank);
+        CHECK(!memcmp(receive + rank * count, send, count * sizeof(int)));
+    }
 
     clear();
     vary(1);

@@ -235,11 +235,15 @@ impl<'a> Turn<'a> {
                     .team
                     .reduce_scatter(input, output, partition, reduction),
                 false => Outcome::later(move || async move {
-                    let own_part = input.slice(partition.part(self.team.me()));
+                    // Peers still read the start of the input, and programs expect the rest to stay.
+                    let own_part = partition.part(self.team.me());
+                    let spare = (own_part.start != 0).then(|| self.team.pool().take(own_part.len()));
+                    let spare = spare.transpose()?;
+                    let result = spare.as_ref().map_or(input.slice(own_part), |it| it.span);
                     self.team
-                        .reduce_scatter(input, own_part, partition, reduction)
+                        .reduce_scatter(input, result, partition, reduction)
                         .await?;
-                    output.copy_from(own_part);
+                    output.copy_from(result);
                     Ok(())
                 }),
                 true => Outcome::later(move || {
