@@ -7,7 +7,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 use weft_spec::Abi;
-use weft_tests::{Program, c_tests, installed, output_of, outside};
+use weft_tests::{c_tests, installed, output_of, outside};
 
 c_tests! {
     attributes_and_names: "abi/attributes.c", 2;
@@ -121,9 +121,7 @@ fn every_symbol_that_a_binary_may_import_is_exported() {
 }
 
 #[test]
-fn calls_listed_as_missing_say_so() {
+fn no_call_is_missing() {
     let listed = output_of(Command::new(installed("bin/weft")).args(["info", "--missing"]));
-    assert_eq!(listed.lines().collect::<Vec<_>>(), weft_spec::missing());
-    let program = Program::new("abi/missing.c");
-    program.job(1).args(listed.lines()).passes();
+    assert_eq!(listed, "");
 }

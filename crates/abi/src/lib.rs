@@ -35,7 +35,6 @@ pub mod checked {
     use crate::bodies::*;
     use crate::call::Subject;
     use crate::prelude::*;
-    use crate::raise::unsupported;
     use crate::{Entry, objects};
 
     include!(concat!(env!("OUT_DIR"), "/checked.rs"));

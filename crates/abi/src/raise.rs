@@ -2,7 +2,6 @@
 
 use std::ffi::c_int;
 
-use crate::Entry;
 use crate::bodies::errhandler::Errhandler;
 use crate::bodies::{error_code, lifecycle};
 use crate::call::Subject;
@@ -63,17 +62,4 @@ pub fn run_handler(call: &Call, owner: Option<&Meta>, code: c_int, message: &str
             lifecycle::end_job(call, message, class.max(1))
         }
     }
-}
-
-/// Stands in for the body of a procedure that has none.
-#[cold]
-#[inline(never)]
-pub fn unsupported(name: &'static &'static str, entry: Entry, subject: Subject) -> c_int {
-    let refuse = |_: &Call| {
-        Err(error!(
-            UnsupportedOperation,
-            "Weft does not have this call yet"
-        ))
-    };
-    Call::run_shared(name, entry, subject, true, &refuse)
 }

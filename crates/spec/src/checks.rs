@@ -22,9 +22,12 @@ fn function(procedure: &Procedure) -> String {
         parameters += &format!("{}: {raw_type}, ", parameter.rust_name());
     }
     let name = procedure.rust_name();
+    let body = procedure
+        .body
+        .unwrap_or_else(|| panic!("{} has no body", procedure.name));
     match procedure.returns {
         None => {
-            let block = checked_call(procedure);
+            let block = checked_call(procedure, body);
             format!("pub unsafe fn {name}({parameters}entry: Entry) -> i32 {{\n{block}}}\n")
         }
         Some(kind) => {
@@ -33,24 +36,21 @@ fn function(procedure: &Procedure) -> String {
             } else {
                 "i64"
             };
-            let block = plain_call(procedure);
+            let block = plain_call(procedure, body);
             format!("pub unsafe fn {name}({parameters}) -> {returns} {{ {block} }}\n")
         }
     }
 }
 
 /// A procedure that returns a value cannot fail, so its body takes the bare integers.
-fn plain_call(procedure: &Procedure) -> String {
-    let body = procedure
-        .body
-        .expect("it has no way to say that it is unsupported");
+fn plain_call(procedure: &Procedure, body: &str) -> String {
     let arguments: Vec<_> = (procedure.fixed_parameters())
         .map(|each| format!("{} as _", each.rust_name()))
         .collect();
     format!("{body}({}) as _", arguments.join(", "))
 }
 
-fn checked_call(procedure: &Procedure) -> String {
+fn checked_call(procedure: &Procedure, body: &str) -> String {
     let Procedure {
         name,
         anytime,
@@ -58,8 +58,7 @@ fn checked_call(procedure: &Procedure) -> String {
         ..
     } = procedure;
     let subject = match procedure.subject() {
-        // A kind of object may have no type yet if the procedure has no body.
-        Some(subject) if procedure.body.is_some() || subject.kind.name == "comm" => {
+        Some(subject) => {
             format!(
                 "Subject::of::<{}>({})",
                 object_type(subject),
@@ -75,9 +74,6 @@ fn checked_call(procedure: &Procedure) -> String {
         }
         _ if *no_handler => "Subject::NO_HANDLER".to_owned(),
         _ => "Subject::NONE".to_owned(),
-    };
-    let Some(body) = procedure.body else {
-        return format!("    unsupported(&{name:?}, entry, {subject})\n");
     };
 
     let [

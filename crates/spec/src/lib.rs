@@ -31,7 +31,7 @@ impl Abi {
     pub const ALL: [Self; 2] = [Self::Standard, Self::Mpich];
 }
 
-/// The C functions that have no body, and so raise `MPI_ERR_UNSUPPORTED_OPERATION`.
+/// The C functions that have no body. The libraries do not build while there are any.
 pub fn missing() -> Vec<String> {
     let without_body = procedures().iter().filter(|each| each.body.is_none());
     let mut names: Vec<String> = without_body
