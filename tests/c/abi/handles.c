@@ -61,7 +61,17 @@ static void the_library_knows_its_abi(void)
     CHECK(major == 1 && minor == 0);
 #else
     CHECK(major == -1 && minor == -1);
+    MPI_Type_size(MPIX_BFLOAT16, &major);
+    MPI_Type_size(MPIX_C_FLOAT16, &minor);
+    CHECK(major == 2 && minor == 2);
 #endif
+    MPI_Info info;
+    char size[4];
+    int found;
+    MPI_Abi_get_info(&info);
+    MPI_Info_get(info, "mpi_count_size", sizeof size - 1, size, &found);
+    CHECK(found && atoi(size) == sizeof(MPI_Count));
+    MPI_Info_free(&info);
 }
 
 static int sends_seen;

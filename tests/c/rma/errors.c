@@ -129,6 +129,7 @@ static void bad_arguments_are_named(void)
     CHECK_ERROR(MPI_Accumulate(ones, 1, MPI_INT, 0, 0, 1, MPI_INT, own, win), MPI_ERR_OP);
     CHECK_ERROR(MPI_Accumulate(ones, 1, MPI_INT, 0, 0, 1, MPI_INT, MPI_NO_OP, win), MPI_ERR_OP);
     CHECK_ERROR(MPI_Accumulate(ones, 1, MPI_FLOAT, 0, 0, 1, MPI_FLOAT, MPI_BOR, win), MPI_ERR_OP);
+    CHECK_EQ(MPI_Accumulate(ones, 0, MPI_BYTE, 0, 0, 0, MPI_BYTE, MPI_SUM, win), MPI_SUCCESS);
     CHECK_ERROR(MPI_Accumulate(ones, 1, MPI_FLOAT, 0, 0, 1, MPI_INT, MPI_SUM, win), MPI_ERR_TYPE,
                 "MPI_FLOAT", "MPI_INT");
     CHECK_EQ(MPI_Accumulate(ones, 0, MPI_FLOAT, 0, 0, 1, MPI_INT, MPI_SUM, win), MPI_SUCCESS);

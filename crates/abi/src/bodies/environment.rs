@@ -28,14 +28,14 @@ pub fn abi_get_version(call: &Call) -> Result<(i64, i64)> {
     Ok((part(MPI_ABI_VERSION), part(MPI_ABI_SUBVERSION)))
 }
 
-pub fn abi_get_info(call: &Call) -> Result<Option<Info>> {
+pub fn abi_get_info(_: &Call) -> Result<Info> {
     let sizes = [
         ("mpi_aint_size", size_of::<isize>()),
         ("mpi_count_size", size_of::<i64>()),
         ("mpi_offset_size", size_of::<i64>()),
     ];
     let info = sizes.into_iter().map(|(key, size)| (key, size.to_string()));
-    Ok((call.abi() == Abi::Standard).then(|| info.collect()))
+    Ok(info.collect())
 }
 
 pub fn get_processor_name(call: &Call, name: Text) -> Result<usize> {

@@ -5,11 +5,16 @@
 
 use weft_datatype::Basic;
 
+use crate::Abi;
 use crate::prelude::*;
 
 const LOGICAL_SIZES: [usize; 5] = [1, 2, 4, 8, 16];
 
-pub fn get_info(_: &Call) -> Result<Info> {
+pub fn get_info(call: &Call) -> Result<Option<Info>> {
+    // Which optional types a binary has handles for depends on the MPICH that it was built with.
+    if call.abi() == Abi::Mpich {
+        return Ok(None);
+    }
     let size = |name: &str| {
         let basic = Basic::ALL
             .iter()
@@ -30,7 +35,7 @@ pub fn get_info(_: &Call) -> Result<Info> {
             size(&name).is_some().to_string(),
         );
     }
-    Ok(info)
+    Ok(Some(info))
 }
 
 pub fn get_booleans(_: &Call, size: Int, truth: Address, falsehood: Address) -> Result<bool> {

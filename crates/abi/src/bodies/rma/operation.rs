@@ -126,7 +126,7 @@ fn builtin(op: &Op) -> Result<Builtin> {
 }
 
 /// The one predefined type that all sides of an accumulate are made of (MPI 5.0, 12.3.4).
-fn element_of(sides: &[(&str, usize, &Datatype)]) -> Result<Basic> {
+fn element_of(op: Builtin, sides: &[(&str, usize, &Datatype)]) -> Result<Basic> {
     let mut common: Option<Basic> = None;
     let has_data =
         |(_, count, datatype): &&(_, usize, &Datatype)| *count > 0 && datatype.size() > 0;
@@ -146,9 +146,9 @@ fn element_of(sides: &[(&str, usize, &Datatype)]) -> Result<Basic> {
             ));
         }
     }
-    // With no data at all, only the operation is left to check.
-    let named = || sides.iter().find_map(|(_, _, datatype)| datatype.base());
-    Ok(common.or_else(named).unwrap_or(Basic::Int))
+    // With no data at all, programs pass MPI_BYTE whatever the operation, so any type that suits will do.
+    let suitable = || Basic::ALL.iter().copied().find(|&it| op.applies_to(it));
+    Ok(common.or_else(suitable).unwrap_or(Basic::Int))
 }
 
 pub fn accumulate<F: Form>(
@@ -172,10 +172,13 @@ pub fn accumulate<F: Form>(
     }
     let update = Update::new(
         op,
-        element_of(&[
-            ("target", count, datatype),
-            ("origin", origin_count, origin_type),
-        ])?,
+        element_of(
+            op,
+            &[
+                ("target", count, datatype),
+                ("origin", origin_count, origin_type),
+            ],
+        )?,
     )?;
     let operands = origin.buffer(origin_count, origin_type)?;
     // SAFETY: the program lends the buffer until it completes the operation.
@@ -215,7 +218,7 @@ pub fn get_accumulate<F: Form>(
         ("origin", operands.len(), origin_type),
         ("result", result_count, result_type),
     ];
-    let update = Update::new(op, element_of(&sides)?)?;
+    let update = Update::new(op, element_of(op, &sides)?)?;
     let result = Some(result.buffer(result_count, result_type)?);
     // SAFETY: the program lends the buffers until it completes the operation.
     issue(win, (rank, displacement, count, datatype), |place| unsafe {
