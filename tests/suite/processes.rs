@@ -53,12 +53,12 @@ fn children_take_the_slots_that_are_left() {
     let script = "host=$1\nshift\nSSH_TEST_HOST=$host exec sh -c \"$*\"\n";
     fs::write(&shell, script).unwrap();
     let agent = format!("--launch-agent=sh {}", shell.display());
-    let job = on_loopback(program.job(1)).launcher_flags(["--host=a:2,b,c", &agent]);
+    let job = on_loopback(program.job(1)).launcher_flags(["--host=a:2,b,c", "-usize=9", &agent]);
     let finished = job.args(["--scene", "placement"]).run().succeeded();
     finished
         .printed("child 0 of 2 is on a")
         .printed("child 1 of 2 is on b")
-        .printed("child 0 of 1 is on c");
+        .printed("child 0 of 1 is on c, in 9");
 }
 
 #[test]
@@ -69,6 +69,13 @@ fn ports_and_names_within_a_job() {
         job.env("WEFT_NAME_DIRECTORY", names.path()).passes();
         assert_eq!(fs::read_dir(names.path()).unwrap().count(), 0);
     }
+}
+
+#[test]
+fn a_client_gives_up_in_the_end() {
+    let program = Program::new("processes/ports.c");
+    let job = on_loopback(program.job(2)).env("WEFT_CONNECT_TIMEOUT", "3");
+    job.args(["a_client_does_not_wait_for_ever"]).passes();
 }
 
 /// The clients are of the other ABI, where the tests have that.

@@ -18,7 +18,7 @@ use std::thread::{self, JoinHandle};
 use crate::{Doing, Error, Job, c_streams};
 
 /// mpiexec's first argument. Then come Weft's version, the number of spare slots that the rank's
-/// earlier jobs have taken, and for each program the number of its words and those words.
+/// earlier jobs have taken, the size of the universe, and for each program the number of its words and those words.
 pub const SPAWN_FLAG: &str = "--spawned-by-version";
 
 /// One of the programs of a job.
@@ -68,6 +68,11 @@ impl Offspring {
     pub fn start(job: &Job, programs: &[Program], port: &str, busy: u32) -> Result<Self, Error> {
         let mut command = Command::new(find_mpiexec(job));
         command.args([SPAWN_FLAG, env!("CARGO_PKG_VERSION"), &busy.to_string()]);
+        let size = programs
+            .iter()
+            .fold(0, |sum: u32, it| sum.saturating_add(it.ranks));
+        let family = size.saturating_add(job.size() + busy);
+        command.arg(family.max(job.universe_size()).to_string());
         for program in programs {
             let mut words = program.options.clone();
             words.extend([format!("--np={}", program.ranks).into(), "--".into()]);
@@ -91,7 +96,7 @@ impl Offspring {
         let builder = thread::Builder::new().name("weft-spawn".into());
         let watcher = weft_transport::with_signals_blocked(|| builder.spawn(watch));
         Ok(Self {
-            size: programs.iter().map(|program| program.ranks).sum(),
+            size,
             socket,
             state,
             watcher: Some(watcher.doing("start a thread")?),

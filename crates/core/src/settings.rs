@@ -86,6 +86,9 @@ settings! {
     /// The table that chooses algorithms for collectives, in place of the one that `weft tune`
     /// leaves in ~/.config/weft/collectives.txt.
     coll_table: String = "WEFT_COLL_TABLE", "";
+    /// After how many seconds MPI_Comm_connect gives up on a server that does not accept, unless its
+    /// info has a timeout.
+    connect_timeout: Timeout = "WEFT_CONNECT_TIMEOUT", "180";
     /// The folder that holds the names of MPI_Publish_name, in place of ~/.cache/weft/names. Jobs
     /// that share it find each other's names.
     name_directory: String = "WEFT_NAME_DIRECTORY", "";

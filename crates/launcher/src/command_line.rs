@@ -72,6 +72,14 @@ pub struct JobOptions {
     /// slot (fill each host in turn), node (deal to the hosts in turn) or ppr:N:UNIT (N to each node, socket, numa...); add :PE=N for N cores a rank
     #[arg(long, value_name = "RULE")]
     pub map_by: Option<MapBy>,
+    /// MPI_UNIVERSE_SIZE, which tells a program how many processes to spawn [default: the slots]
+    #[arg(
+        long,
+        visible_alias = "usize",
+        value_name = "COUNT",
+        env = "MPIEXEC_UNIVERSE_SIZE"
+    )]
+    pub universe_size: Option<u32>,
     /// Renumber the placed ranks: slot (host by host) or node (one from each host in turn)
     #[arg(long, value_name = "RULE")]
     pub rank_by: Option<RankBy>,

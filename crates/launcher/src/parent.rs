@@ -40,7 +40,8 @@ impl Parent {
     pub fn read_request(&mut self, words: &[OsString]) -> Result<CommandLine> {
         let damaged = || anyhow!("the request to spawn is damaged");
         let number = |word: &OsString| word.to_str()?.parse::<u32>().ok();
-        let ([version, busy], mut rest) = words.split_first_chunk().ok_or_else(damaged)?;
+        let ([version, busy, universe], mut rest) =
+            words.split_first_chunk().ok_or_else(damaged)?;
         ensure!(
             version == VERSION,
             "mpiexec is Weft {VERSION}, and the library {}",
@@ -58,6 +59,7 @@ impl Parent {
         })?;
         // Its CPUs are shared with its parent, and with its siblings.
         command_line.job.bind_to = weft_topology::Policy::None;
+        command_line.job.universe_size = number(universe);
         Ok(command_line)
     }
 

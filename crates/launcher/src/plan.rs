@@ -139,8 +139,9 @@ impl Plan {
             reader,
             ranks_per_object: (map_by.ranks_per_object)
                 .map(|(each, level)| (each, level.name().into())),
-            universe_size: slots
-                .count()
+            universe_size: job
+                .universe_size
+                .map_or(slots.count(), u64::from)
                 .clamp(placement.nodes.len() as u64, MAX_RANKS.into())
                 as u32,
             hosts: placement.hosts,

@@ -54,6 +54,15 @@ static void a_client_that_gave_up_is_passed_over(void)
     MPI_Info_free(&brief);
 }
 
+static void a_client_does_not_wait_for_ever(void)
+{
+    MPI_Comm inter;
+    test_return_errors();
+    open_port_at_rank_0();
+    if (world_rank == 1 && getenv("WEFT_CONNECT_TIMEOUT"))
+        CHECK_ERROR(MPI_Comm_connect(port, NO_INFO, 0, SELF, &inter), MPI_ERR_PORT, "within 3 s");
+}
+
 static void bad_ports_are_refused(void)
 {
     MPI_Comm clients, inter;
@@ -100,6 +109,7 @@ int main(int argc, char **argv)
     test_init(argc, argv);
     RUN(clients_queue_at_a_port);
     RUN(a_client_that_gave_up_is_passed_over);
+    RUN(a_client_does_not_wait_for_ever);
     RUN(bad_ports_are_refused);
     RUN(names_last_until_they_are_unpublished);
     return test_finish();

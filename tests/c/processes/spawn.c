@@ -90,6 +90,8 @@ static void described_child(int argc, char **argv)
         CHECK_TEXT(getenv("SECOND"), "a=b");
     }
     MPI_Comm_remote_size(parent, &parents);
+    MPI_Comm_get_attr(WORLD, MPI_UNIVERSE_SIZE, &number, &found);
+    CHECK(*number >= parents + 3);
     merge_and_exercise(parent, parents + 3);
     MPI_Comm_disconnect(&parent);
     MPI_Comm_get_parent(&again);
@@ -219,7 +221,10 @@ static int run_child(int argc, char **argv)
     } else if (!strcmp(part, "hasty")) {
         hasty_child();
     } else if (!strcmp(part, "located")) {
-        printf("child %d of %d is on %s\n", world_rank, world_size, getenv("SSH_TEST_HOST"));
+        int *universe, found;
+        MPI_Comm_get_attr(WORLD, MPI_UNIVERSE_SIZE, &universe, &found);
+        printf("child %d of %d is on %s, in %d\n", world_rank, world_size, getenv("SSH_TEST_HOST"),
+               *universe);
         MPI_Barrier(parent);
     } else if (!strcmp(part, "aborting") && world_rank == 1) {
         MPI_Barrier(WORLD);

@@ -214,8 +214,10 @@ pub fn connect(
     root: Int,
     comm: &Rc<Comm>,
 ) -> Result<Rc<Comm>> {
+    // The standard has a client give up in the end, but not a server.
+    let usual = call.engine().settings().connect_timeout.0;
     let connect = comm.connect(root.rank_below(comm.size())?, || {
-        appointment(port_name, info)
+        appointment(port_name, info).map(|(port, timeout)| (port, timeout.or(Some(usual))))
     });
     call.engine().block_on(connect)
 }

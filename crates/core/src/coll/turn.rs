@@ -237,7 +237,8 @@ impl<'a> Turn<'a> {
                 false => Outcome::later(move || async move {
                     // Peers still read the start of the input, and programs expect the rest to stay.
                     let own_part = partition.part(self.team.me());
-                    let spare = (own_part.start != 0).then(|| self.team.pool().take(own_part.len()));
+                    let spare =
+                        (own_part.start != 0).then(|| self.team.pool().take(own_part.len()));
                     let spare = spare.transpose()?;
                     let result = spare.as_ref().map_or(input.slice(own_part), |it| it.span);
                     self.team
