@@ -22,9 +22,9 @@ const SECONDS_FOR_ALL: &str = "1500";
 const PRELUDE: &str = r#"
 count() {
     grep -H . /sys/class/infiniband/*/ports/1/hw_counters/*
-    local name segments
-    while read -r name _ _ _ _ _ _ _ _ _ _ segments _; do
-        [[ $name == Tcp: && $segments != OutSegs ]] && echo "tcp_segments:$segments"
+    local name refused segments
+    while read -r name _ _ _ _ _ _ refused _ _ _ segments _; do
+        [[ $name == Tcp: && $segments != OutSegs ]] && echo "tcp_segments:$((segments - 2 * refused))"
     done </proc/net/snmp
 }
 run() {
@@ -51,6 +51,7 @@ impl Traffic {
         self.on("rxe0", "sent_pkts") + self.on("rxe1", "sent_pkts")
     }
 
+    /// Without the two of each refused connection: hwloc, finding devices, looks for X displays.
     pub fn tcp_segments(&self) -> u64 {
         self.0["tcp_segments"]
     }
