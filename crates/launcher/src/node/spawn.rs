@@ -33,7 +33,7 @@ const F_SETSIG: i32 = 10;
 
 #[derive(Debug, thiserror::Error)]
 pub enum NotRunnable {
-    #[error("cannot find the program {0:?}")]
+    #[error("cannot find the program {0:?}; give its path, or name its folder with -path")]
     Missing(OsString),
     #[error("{0:?} is not an executable file")]
     NotExecutable(PathBuf),
