@@ -80,7 +80,7 @@ fn the_tarball_needs_no_hwloc_and_leaves_a_program_its_own() {
 
 #[test]
 fn the_module_file_loads_and_unloads() {
-    if !outside::can_run("the module file", &["modulecmd", "--version"]) {
+    if !outside::can_run("the module file", &["modulecmd", "bash", "--version"]) {
         return;
     }
     elsewhere(&format!(
