@@ -1,5 +1,7 @@
 //! Jobs on the three nodes of `ci/slurm-cluster`, whose networks a script can add to and cut.
 
+use std::iter::repeat_n;
+
 use weft_tests::{Finished, Program};
 
 const PASSED: &str = "passed on 2 ranks of Weft";
@@ -32,23 +34,55 @@ fn on_cluster(program: &Program, script: &str, check: impl FnOnce(Finished) -> F
     crate::cluster::on_cluster(&script, check);
 }
 
-/// Spreads the ranks over as many nodes as leaves two of them on one, where there are enough.
-#[test]
-fn the_portable_programs_pass_under_each_launcher() {
-    let script = r#"
-        srun --mpi=pmi2 -N$nodes -n$ranks -m cyclic "$PROGRAM"
-        srun --mpi=pmix -N$nodes -n$ranks -m block "$PROGRAM"
-        salloc -Q -N$nodes -n$ranks mpiexec --map-by node "$PROGRAM"
-        "$WITH_SSHD" mpiexec -H node1,node2:2,node3 -n $ranks "$PROGRAM""#;
-    for (program, ranks) in super::portable_programs() {
-        let nodes = (ranks - 1).clamp(2, 3);
-        let script = format!("nodes={nodes} ranks={ranks}{script}");
-        on_cluster(&program, &script, |job| {
-            let verdict = format!("passed on {ranks} ranks of Weft");
-            assert_eq!(job.stdout.matches(&verdict).count(), 4, "{job}");
-            job.succeeded()
-        });
+/// Runs the portable programs that `is_chosen` takes under each launcher, all on one cluster. Their
+/// ranks spread over as many nodes as leaves two of them on one, where there are enough.
+#[track_caller]
+fn pass_under_each_launcher(build: fn(&str) -> Program, is_chosen: impl Fn(&str) -> bool) {
+    let chosen = super::PORTABLE.iter().filter(|(name, _)| is_chosen(name));
+    let programs = Vec::from_iter(chosen.map(|&(name, ranks)| (build(name), ranks)));
+    // The daemons stay until the cluster ends, and hold one CPU of each node.
+    let mut script = String::from(
+        r#"set -e; "$WITH_SSHD" true
+        under_each_launcher() {
+            local nodes=$1 ranks=$2 program=$3
+            srun --mpi=pmi2 -N$nodes -n$ranks -m cyclic "$program"
+            srun --mpi=pmix -N$nodes -n$ranks -m block "$program"
+            salloc -Q -N$nodes -n$ranks mpiexec --map-by node "$program"
+            mpiexec -H node1,node2:2,node3 -n $ranks "$program"
+        }
+        set -x"#,
+    );
+    let mut verdicts = Vec::new();
+    for (program, ranks) in &programs {
+        let (nodes, program) = ((ranks - 1).clamp(2, 3), program.path().display());
+        script += &format!("\nunder_each_launcher {nodes} {ranks} '{program}'");
+        verdicts.extend(repeat_n(format!("passed on {ranks} ranks"), 4));
     }
+    crate::cluster::on_cluster(&script, |job| {
+        let lines = job.stdout.lines();
+        let printed = lines.filter_map(|line| Some(line.split_once(" of Weft")?.0));
+        assert_eq!(Vec::from_iter(printed), verdicts, "{job}");
+        job.succeeded()
+    });
+}
+
+#[test]
+fn messages_pass_under_each_launcher() {
+    pass_under_each_launcher(Program::new, |name| name.starts_with("p2p/"));
+}
+
+/// The nodes share this machine's cores and do not know it, so each round trip can cost a time
+/// slice. `loopback` runs these programs at full length.
+#[test]
+fn one_sided_calls_pass_under_each_launcher() {
+    pass_under_each_launcher(Program::light, |name| name.starts_with("rma/"));
+}
+
+#[test]
+fn collectives_and_the_rest_pass_under_each_launcher() {
+    pass_under_each_launcher(Program::new, |name| {
+        !name.starts_with("p2p/") && !name.starts_with("rma/")
+    });
 }
 
 #[test]
