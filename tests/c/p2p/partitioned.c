@@ -126,8 +126,10 @@ static void requests_match_in_the_order_they_were_made(void)
         MPI_Pready(0, sends[i]);
     }
     /* Plain messages match none of this, whatever their tag. */
-    send_int(99, right_rank(), 5);
-    CHECK_EQ(receive_int(left_rank(), MPI_ANY_TAG), 99);
+    int sent = 99, received;
+    MPI_Sendrecv(&sent, 1, MPI_INT, right_rank(), 5, &received, 1, MPI_INT, left_rank(), MPI_ANY_TAG,
+                 WORLD, MPI_STATUS_IGNORE);
+    CHECK_EQ(received, 99);
     MPI_Startall(2, receives + 1);
     MPI_Waitall(3, receives, MPI_STATUSES_IGNORE);
     MPI_Waitall(3, sends, MPI_STATUSES_IGNORE);

@@ -21,7 +21,7 @@ const PROLOGUE: &str = r#"#include <mpi.h>
 #include <stdlib.h>
 #define WORLD MPI_COMM_WORLD
 #define IGNORE MPI_STATUS_IGNORE
-int rank, wrong, flag, in[64], out[64], spare[64], *base;
+int rank, wrong, flag, in[64], out[64], spare[64] = {1}, *base;
 int ones[] = {1, 1, 1}, places[] = {0, 1, 2}, offsets[] = {0, 4, 8};
 MPI_Aint addresses[] = {0, 4, 8};
 MPI_Request request, other;

@@ -62,3 +62,57 @@ twin_tests!(
     wildcard_races,
     rma_errors
 );
+
+#[test]
+fn a_cycle_is_found_among_other_ranks_and_idle_threads() {
+    for program in Program::for_each_abi("checker/cycle.c") {
+        for transports in ["shm", "tcp"] {
+            let job = checked(program.job(12)).env("WEFT_TRANSPORTS", transports);
+            let job = job.env("WEFT_TCP_INTERFACES", "lo");
+            let mut finished = job.run().failed().reported("weft check: error: deadlock: ");
+            for (rank, next) in [(9, 10), (10, 11), (11, 9)] {
+                finished = finished.reported(&format!(
+                    "MPI_Recv on rank {rank} (cycle.c:24) waits for a message from rank {next} with tag 4"
+                ));
+            }
+        }
+    }
+}
+
+#[test]
+fn unusual_ways_of_ordering_get_no_finding() {
+    let finished = checked(Program::new("checker/legal.c").job(3)).passes();
+    assert!(!finished.stderr.contains(PREFIX), "{finished}");
+}
+
+/// An error would fail the job.
+#[test]
+fn the_correct_programs_of_other_areas_get_no_error() {
+    let programs = [
+        ("abi/generalized.c", 1),
+        ("abi/sessions.c", 3),
+        ("collectives/inter.c", 5),
+        ("collectives/intra.c", 3),
+        ("comm/threads.c", 3),
+        ("comm/topologies.c", 7),
+        ("datatype/transfers.c", 2),
+        ("environment/attributes.c", 2),
+        ("environment/bad_arguments.c", 2),
+        ("faults/truncation.c", 2),
+        ("io/handles.c", 2),
+        ("p2p/cancel.c", 2),
+        ("p2p/completion.c", 3),
+        ("p2p/modes.c", 2),
+        ("p2p/ordering.c", 3),
+        ("p2p/partitioned.c", 2),
+        ("p2p/persistent.c", 2),
+        ("p2p/probe.c", 2),
+        ("p2p/random.c", 3),
+        ("p2p/threads.c", 2),
+        ("rma/epochs.c", 4),
+        ("rma/errors.c", 2),
+    ];
+    for (source, ranks) in programs {
+        checked(Program::new(source).job(ranks)).passes();
+    }
+}

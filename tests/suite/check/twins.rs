@@ -470,5 +470,7 @@ pub fn rma_errors() -> Vec<Twins> {
         ];
         all.extend(bodies.map(|it| twins(Error("RMA conflict"), it)));
     }
+    let repeated = pair(&put.whole(), &put.with("$PLACE", "!wrong").whole());
+    all.push(twins(Warning("RMA conflict"), between_fences(&repeated)));
     all
 }

@@ -1,6 +1,7 @@
 //! RMA accesses that conflict (MPI 5.0, 12.7). Each is described to its target, which compares them.
 
 use std::collections::VecDeque;
+use std::iter::repeat_n;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
@@ -54,6 +55,8 @@ pub struct Access {
     pub displacement: i64,
     /// The start and the end of the first runs of bytes, from the displacement.
     pub runs: Vec<(i64, i64)>,
+    /// Of a put: the hash of its data.
+    pub contents: Option<u64>,
 }
 
 impl Access {
@@ -73,6 +76,10 @@ impl Access {
     fn bytes(&self) -> impl Iterator<Item = (i64, i64)> {
         let shift = |offset: i64| offset.saturating_add(self.displacement);
         (self.runs.iter()).map(move |&(start, end)| (shift(start), shift(end)))
+    }
+
+    fn repeats(&self, other: &Self) -> bool {
+        self.contents.is_some() && self.contents == other.contents && self.bytes().eq(other.bytes())
     }
 
     /// A byte over which the two conflict.
@@ -98,6 +105,48 @@ struct Exposed {
     accesses: VecDeque<Access>,
 }
 
+/// The accesses that their target has yet to hear of.
+pub struct Batch {
+    pub accesses: Vec<Access>,
+    /// [`Windows::writers_heard`] as the first was made.
+    pub writers_heard: u64,
+}
+
+impl Batch {
+    pub fn is_full(&self) -> bool {
+        self.accesses.len() >= REMEMBERED_ACCESSES
+    }
+
+    pub fn has_clocks(&self) -> bool {
+        (self.accesses.iter()).any(|it| matches!(it.epoch, Epoch::Shared(_)))
+    }
+
+    /// Leaves out the accesses that can conflict with nothing.
+    pub fn into_suspects(mut self, writers_heard: u64) -> Vec<Access> {
+        // The program may have seen another rank's write before this rank had word of it.
+        if writers_heard != self.writers_heard {
+            let shared = |it: &&mut Access| matches!(it.epoch, Epoch::Shared(_));
+            (self.accesses.iter_mut().filter(shared)).for_each(|it| it.epoch = Epoch::Locked);
+        }
+        let may_clash = |group: &[Access]| {
+            let mut effects = group.iter().map(|it| it.effect);
+            group.len() > 1
+                && effects.clone().any(Effect::writes)
+                && !effects.all(Effect::is_atomic)
+        };
+        let groups = self.accesses.chunk_by(|a, b| a.time == b.time);
+        let clashes: Vec<_> = groups
+            .flat_map(|it| repeat_n(may_clash(it), it.len()))
+            .collect();
+        let suspect = |(access, clashes): (Access, bool)| {
+            (clashes || !matches!(access.epoch, Epoch::Locked)).then_some(access)
+        };
+        (self.accesses.into_iter().zip(clashes))
+            .filter_map(suspect)
+            .collect()
+    }
+}
+
 /// What a rank does with a window.
 #[derive(Default)]
 pub struct Epochs {
@@ -111,6 +160,8 @@ pub struct Epochs {
     pub origins: Vec<u32>,
     /// By target.
     pub loans: FxHashMap<u32, Vec<LoanId>>,
+    /// By target.
+    pub batches: FxHashMap<u32, Batch>,
     pub has_fetched: bool,
 }
 
@@ -129,6 +180,10 @@ pub struct Windows {
     pub epochs: FxHashMap<u64, Epochs>,
     /// The ranks that have been told of a write since all ranks last met.
     pub written: FxHashSet<u32>,
+    /// How often other ranks have told this one of a write.
+    pub writers_heard: u64,
+    /// How many fetches each call site has made.
+    pub fetches: FxHashMap<usize, u64>,
     exposed: FxHashMap<u64, Exposed>,
     /// Its last accesses may still be on their way.
     last_freed: Option<u64>,
@@ -156,15 +211,23 @@ impl Windows {
         let Exposed { unit, accesses } = self.exposed.entry(window).or_default();
         if let Some(unit) = unit {
             access.displacement = access.displacement.saturating_mul(*unit);
-            let conflict = |earlier: &Access| Some((earlier.place, access.conflict(earlier)?));
-            if let Some((first, byte)) = accesses.iter().find_map(conflict) {
+            let conflict = |earlier: &Access| {
+                let byte = access.conflict(earlier)?;
+                Some((access.repeats(earlier), earlier.place, byte))
+            };
+            let conflicts = accesses.iter().filter_map(conflict);
+            if let Some((is_repeat, first, byte)) = conflicts.min_by_key(|it| it.0) {
+                let (class, verb) = match is_repeat {
+                    true => (Class::Duplicate, "put the same data at"),
+                    false => (Class::Conflict, "both access"),
+                };
                 let (second, target) = (access.place, findings.rank());
                 let text = format_args!(
-                    "{first} and {second} both access byte {byte} of rank {target}'s window, and \
+                    "{first} and {second} {verb} byte {byte} of rank {target}'s window, and \
                      nothing orders them"
                 );
                 let key = (first.min(second), first.max(second));
-                findings.report(Class::Conflict, key, text);
+                findings.report(class, key, text);
             }
         }
         accesses.truncate(REMEMBERED_ACCESSES - 1);

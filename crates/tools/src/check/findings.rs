@@ -54,6 +54,8 @@ pub enum Class {
     Buffer,
     Race,
     Conflict,
+    /// Two puts conflict, but write the same data.
+    Duplicate,
 }
 
 impl Class {
@@ -71,14 +73,19 @@ impl Class {
             Self::Stall => "possible deadlock",
             Self::Buffer => "buffer in use",
             Self::Race => "wildcard race",
-            Self::Conflict => "RMA conflict",
+            Self::Conflict | Self::Duplicate => "RMA conflict",
         }
     }
 
     fn is_error(self) -> bool {
         !matches!(
             self,
-            Self::Handled | Self::Leak | Self::FreedReceive | Self::Stall | Self::Race
+            Self::Handled
+                | Self::Leak
+                | Self::FreedReceive
+                | Self::Stall
+                | Self::Race
+                | Self::Duplicate
         )
     }
 
@@ -185,15 +192,13 @@ impl Findings {
 
     pub fn end_job_if_any_error(&self) {
         let job = self.runtime.job();
-        let unprinted =
-            [self.errors, self.warnings].map(|it| it.saturating_sub(MOST_OF_A_SEVERITY));
-        if let [errors, warnings] = unprinted
-            && errors + warnings > 0
-        {
-            let rank = job.rank();
-            print(format_args!(
-                "rank {rank} left out {errors} more errors and {warnings} more warnings"
-            ));
+        for (count, kind) in [(self.errors, "errors"), (self.warnings, "warnings")] {
+            if count > MOST_OF_A_SEVERITY {
+                let rank = job.rank();
+                print(format_args!(
+                    "rank {rank} has {count} {kind}, and printed only the first"
+                ));
+            }
         }
         if self.errors > 0 {
             job.abort(1);

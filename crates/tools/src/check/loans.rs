@@ -33,7 +33,7 @@ struct Seal {
 
 /// # Safety
 /// The first `len` bytes of the buffer are readable.
-unsafe fn hash(buffer: &Buffer, len: usize) -> u64 {
+pub unsafe fn hash(buffer: &Buffer, len: usize) -> u64 {
     let mut hasher = FxHasher::default();
     let mut piece = [const { std::mem::MaybeUninit::<u8>::uninit() }; PIECE];
     for offset in (0..len).step_by(PIECE) {

@@ -41,9 +41,9 @@ pub enum Memo {
     Blocks(Meeting, Place, Vec<Signature>),
     /// The sender is about to write into a window of the receiver's.
     Writing,
-    Access {
+    Accesses {
         window: u64,
-        access: Access,
+        accesses: Vec<Access>,
     },
     /// The sender has opened or closed an epoch of the receiver's. `exposure` numbers a post.
     Epoch {

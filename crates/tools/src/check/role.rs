@@ -19,7 +19,7 @@ pub enum Timing {
 pub enum Flow {
     /// Nothing is compared but the kind of call.
     None,
-    /// The same, but any collective access to a file may meet any other.
+    /// The same, but any blocking collective access to a file may meet any other.
     FileAccess,
     Broadcast,
     Gather,
@@ -183,12 +183,8 @@ fn flow(name: &str) -> Option<Flow> {
         | "Dist_graph_create" | "Dist_graph_create_adjacent"
         | "File_open" | "File_close" | "File_sync" | "File_preallocate" | "File_seek_shared"
         | "File_set_size" | "File_set_view" | "File_set_info" | "File_set_atomicity" => Flow::None,
-        "File_read_all" | "File_read_all_begin" | "File_iread_all"
-        | "File_read_at_all" | "File_read_at_all_begin" | "File_iread_at_all"
-        | "File_read_ordered" | "File_read_ordered_begin"
-        | "File_write_all" | "File_write_all_begin" | "File_iwrite_all"
-        | "File_write_at_all" | "File_write_at_all_begin" | "File_iwrite_at_all"
-        | "File_write_ordered" | "File_write_ordered_begin" => Flow::FileAccess,
+        "File_read_all" | "File_read_at_all" | "File_read_ordered"
+        | "File_write_all" | "File_write_at_all" | "File_write_ordered" => Flow::FileAccess,
         _ => return None,
     })
 }

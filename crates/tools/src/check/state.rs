@@ -83,9 +83,14 @@ impl State {
                 balanced,
             } => self.conclude(meeting, clock, balanced),
             Memo::Blocks(meeting, place, blocks) => self.take_blocks(meeting, place, blocks),
-            Memo::Writing => self.timeline.blur(),
-            Memo::Access { window, access } => {
-                self.windows.record(window, access, &mut self.findings);
+            Memo::Writing => {
+                self.windows.writers_heard += 1;
+                self.timeline.blur();
+            }
+            Memo::Accesses { window, accesses } => {
+                for access in accesses {
+                    self.windows.record(window, access, &mut self.findings);
+                }
             }
             Memo::Epoch {
                 window,

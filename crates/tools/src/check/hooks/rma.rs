@@ -10,9 +10,9 @@ use super::data::{Buffers, Data};
 use super::p2p::rank_in_job;
 use super::request::Recipe;
 use crate::check::Checker;
-use crate::check::conflicts::{Access, Effect, Epoch, Epochs, Signal};
+use crate::check::conflicts::{Access, Batch, Effect, Epoch, Epochs, Signal};
 use crate::check::findings::Place;
-use crate::check::loans::{COMPARED_RUNS, Use};
+use crate::check::loans::{COMPARED_RUNS, Use, hash};
 use crate::check::matching::Room;
 use crate::check::memo::Memo;
 use crate::check::role::{Flow, Synchronisation, Timing};
@@ -20,6 +20,10 @@ use crate::check::signature::Signature;
 use crate::check::state::State;
 use crate::check::waits::{Manner, Need, Needs};
 use crate::{Argument, Call, Direction, Form, Operator, Outcome, Proceed};
+
+/// How many fetches of each call site are completed at once, so that their buffers can be sealed.
+/// That may take a round trip, and so is not done for all.
+const SEALED_FETCHES: u64 = 8;
 
 fn id_of(window: &Window) -> u64 {
     window.comm().context().0
@@ -67,6 +71,12 @@ impl State {
     /// For a window that is followed.
     fn epochs(&mut self, window: u64) -> &mut Epochs {
         self.windows.epochs.entry(window).or_default()
+    }
+
+    fn count_fetch(&mut self, place: Place) -> u64 {
+        let count = self.windows.fetches.entry(place.site).or_default();
+        *count += 1;
+        *count
     }
 
     fn epoch_towards(&mut self, window: u64, target: u32) -> Epoch {
@@ -137,12 +147,10 @@ impl Checker {
             self.state().post.send(target, &Memo::Writing);
             self.await_departure(target);
         }
-        if matches!(self.state().epoch_towards(id, target), Epoch::Shared(_)) {
-            self.engine().progress();
-        }
-        let (epoch, time) = {
+        let (epoch, time, writers_heard) = {
             let mut state = self.state();
-            (state.epoch_towards(id, target), state.timeline.now)
+            let epoch = state.epoch_towards(id, target);
+            (epoch, state.timeline.now, state.windows.writers_heard)
         };
         let data = origin_data(call, effect, &room.datatype);
         let displacement = call.named("target_disp").and_then(Argument::int);
@@ -159,7 +167,11 @@ impl Checker {
             .fold(layout.len(), usize::min);
         let runs = layout.runs(0, moved).take(COMPARED_RUNS);
         let runs = runs.map(|run| (run.address as i64, run.address as i64 + run.len as i64));
+        let put = data.first().filter(|_| effect == Effect::Write);
+        // SAFETY: MPI has accepted the buffer, which is at least that long.
+        let contents = put.map(|(origin, _)| unsafe { hash(&origin.buffer, moved) });
         let access = Access {
+            contents,
             place,
             effect,
             epoch,
@@ -168,9 +180,12 @@ impl Checker {
             runs: runs.filter(|(start, end)| start < end).collect(),
         };
         let mut state = self.state();
-        state
-            .post
-            .send(target, &Memo::Access { window: id, access });
+        let batch = state.epochs(id).batches.entry(target).or_insert(Batch {
+            accesses: Vec::new(),
+            writers_heard,
+        });
+        batch.accesses.push(access);
+        let is_full = batch.is_full();
         for (origin, usage) in &data {
             let (sent, taker) = match usage {
                 Use::Read => (origin.signature(), &room),
@@ -179,10 +194,33 @@ impl Checker {
             taker.admit(place, (place, sent), &mut state.findings);
         }
         drop(state);
-        self.await_departure(target);
+        if is_full {
+            self.send_batches(id, Some(target));
+        }
         let buffers = data.into_iter().map(|(data, usage)| (data.buffer, usage));
         self.lend_origin(&window, target, &buffers.collect(), call, outcome);
         outcome
+    }
+
+    /// Describes the accesses so far to one target, or to all.
+    fn send_batches(&self, window: u64, target: Option<u32>) {
+        let mut state = self.state();
+        let batches = &mut state.epochs(window).batches;
+        let batches: Vec<_> = match target {
+            Some(target) => batches.remove_entry(&target).into_iter().collect(),
+            None => batches.drain().collect(),
+        };
+        drop(state);
+        if batches.iter().any(|(_, batch)| batch.has_clocks()) {
+            self.engine().progress();
+        }
+        for (target, batch) in batches {
+            let accesses = batch.into_suspects(self.state().windows.writers_heard);
+            if !accesses.is_empty() {
+                (self.state().post).send(target, &Memo::Accesses { window, accesses });
+                self.await_departure(target);
+            }
+        }
     }
 
     fn lend_origin(
@@ -196,7 +234,10 @@ impl Checker {
         let (engine, place) = (self.engine(), self.place(call));
         let fetches = buffers.iter().any(|it| it.1 == Use::Write);
         // Once the data is here, only the program can change it. From this node it comes quickly.
+        // But a wait on a dynamic window would take an error that is due to the program.
         let is_still = fetches
+            && window.flavor() != Flavor::Dynamic
+            && self.state().count_fetch(place) <= SEALED_FETCHES
             && engine.node_of(Process(target)) == engine.node_of(engine.me())
             && (window.group().rank_of(Process(target)))
                 .is_some_and(|rank| engine.block_on(window.clone().await_buffers(rank)).is_ok());
@@ -276,6 +317,9 @@ impl Checker {
         };
         if let Free | Fence | Complete | Unlock | Flush = what {
             self.state().complete_accesses(id, target, place);
+        }
+        if let Free | Fence | Complete | Unlock = what {
+            self.send_batches(id, target);
         }
         let outcome = match what {
             Free | Fence => self.collective(Flow::None, Timing::Blocking, call, proceed),
