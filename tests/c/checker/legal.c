@@ -58,6 +58,13 @@ static void bytes_match_any_type(void)
     CHECK_EQ(all[world_size - 1], world_size - 1);
 }
 
+static void names_for_one_number_match(void)
+{
+    long value = world_rank + 1;
+    MPI_Bcast(&value, 1, world_rank ? MPI_LONG : MPI_LONG_LONG, 0, WORLD);
+    CHECK_EQ(value, 1);
+}
+
 /* Ranks take turns at one word under shared locks, by a ticket that only atomics pass on. */
 static void atomics_order_accesses(void)
 {
@@ -87,6 +94,7 @@ int main(int argc, char **argv)
     RUN(a_rank_polls_and_gives_up);
     RUN(wildcards_in_send_receives);
     RUN(bytes_match_any_type);
+    RUN(names_for_one_number_match);
     RUN(atomics_order_accesses);
     return test_finish();
 }

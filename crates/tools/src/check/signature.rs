@@ -8,6 +8,30 @@ use weft_datatype::{Basic, Datatype};
 /// Any odd number with mixed bits.
 const BASE: u64 = 0x9e37_79b9_7f4a_7c15;
 
+/// Programs mix the names that LP64 has for one kind of number, and every MPI lets them.
+fn plain_name(basic: Basic) -> Basic {
+    use Basic::*;
+    match basic {
+        Int8 | Integer1 => SignedChar,
+        Int16 | Integer2 => Short,
+        Int32 | Integer | Integer4 => Int,
+        Int64 | LongLong | Aint | Count | Offset | Integer8 => Long,
+        Uint8 => UnsignedChar,
+        Uint16 => UnsignedShort,
+        Uint32 => Unsigned,
+        Uint64 | UnsignedLongLong => UnsignedLong,
+        Real | Real4 => Float,
+        DoublePrecision | Real8 => Double,
+        CxxFloatComplex | Complex | Complex8 => CFloatComplex,
+        CxxDoubleComplex | DoubleComplex | Complex16 => CDoubleComplex,
+        CxxLongDoubleComplex => CLongDoubleComplex,
+        CxxBool => CBool,
+        Character => Char,
+        Logical4 => Logical,
+        other => other,
+    }
+}
+
 /// A sequence of basic types as a polynomial in [`BASE`]. Equal sequences give equal values however
 /// they were put together, so a collision can hide an error but not make one up.
 #[derive(Clone, Copy)]
@@ -27,7 +51,9 @@ impl Word {
 
     fn letter(basic: Basic) -> Self {
         Self {
-            hash: (basic as u64 + 1).wrapping_mul(BASE).rotate_left(29),
+            hash: (plain_name(basic) as u64 + 1)
+                .wrapping_mul(BASE)
+                .rotate_left(29),
             shift: BASE,
             is_untyped: matches!(basic, Basic::Byte | Basic::Packed),
         }
