@@ -40,6 +40,11 @@ pub fn package(name: &str, proof: &str, install: impl FnOnce(&Path) -> bool) -> 
 
 /// The prefix of a package from conda-forge that provides the file `proof`.
 pub fn conda(name: &str, version: &str, proof: &str) -> Option<PathBuf> {
+    conda_together(name, &[&format!("{name}={version}")], proof)
+}
+
+/// As [`conda`], for packages that must suit each other and so share the prefix `name`.
+pub fn conda_together(name: &str, specs: &[&str], proof: &str) -> Option<PathBuf> {
     package(name, proof, |prefix| {
         let tier = format!("the tests that use conda-forge's {name}");
         if !can_run(&tier, &["micromamba", "--version"]) {
@@ -49,7 +54,7 @@ pub fn conda(name: &str, version: &str, proof: &str) -> Option<PathBuf> {
             Command::new("micromamba")
                 .args(["create", "--yes", "--channel", "conda-forge", "--prefix"])
                 .arg(prefix)
-                .arg(format!("{name}={version}")),
+                .args(specs),
         );
         true
     })

@@ -76,6 +76,11 @@ fn a_profiler_sees_each_call_once() {
 }
 
 #[test]
+fn spawning() {
+    for_each(&["spawning.F90"], &BINDINGS[1..], passes);
+}
+
+#[test]
 fn fixed_form() {
     for_each(&["fixed_form.f"], &BINDINGS[..1], |job| {
         let finished = job.env("WEFT_VERBOSE", "1").run().succeeded();

@@ -1,5 +1,7 @@
 //! Programs that others built for MPICH's ABI, run unchanged.
 
+mod libraries;
+
 use std::process::Command;
 
 use tempfile::TempDir;

@@ -58,7 +58,16 @@ const TIERS: &[(&str, &[Package])] = &[
             python::VENV,
         ],
     ),
-    ("prebuilt", &[("netpipe-mpich2", Sign::Program("NPmpich2"))]),
+    (
+        "prebuilt",
+        &[
+            ("netpipe-mpich2", Sign::Program("NPmpich2")),
+            (
+                "scalapack-mpi-test",
+                Sign::Program("/usr/lib/x86_64-linux-gnu/scalapack/mpich-tests/xdlu"),
+            ),
+        ],
+    ),
     (
         "rdma",
         &[
