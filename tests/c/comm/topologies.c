@@ -78,6 +78,10 @@ static void balanced_dimensions(void)
     memset(box, 0, sizeof box);
     MPI_Dims_create(5040, 3, box);
     CHECK(box[0] == 21 && box[1] == 16 && box[2] == 15);
+    /* 14 x 12 x 12 x 7 x 7 has the same largest and smallest. */
+    int five[5] = {0};
+    MPI_Dims_create(98784, 5, five);
+    CHECK(memcmp(five, (int[]){14, 14, 9, 8, 7}, sizeof five) == 0);
     MPI_Dims_create(6, 3, slab);
     CHECK(slab[0] == 2 && slab[1] == 3 && slab[2] == 1);
 }

@@ -5,7 +5,8 @@ use crate::{Result, error};
 /// Fills the zeros in `dims` so that the grid has `nodes` ranks.
 ///
 /// The filled entries do not increase, and of all such choices the largest and the smallest of
-/// them lie closest together. Where that leaves a choice, the smallest is as large as it can be.
+/// them lie closest together. Where that leaves a choice, the smallest is as large as it can be,
+/// then the next smallest, and so on.
 pub fn balance_dims(nodes: i32, dims: &mut [i32]) -> Result<()> {
     if nodes <= 0 {
         return Err(error!(Arg, "nnodes = {nodes} is not positive"));
@@ -69,9 +70,10 @@ impl Search<'_> {
         if left == 1 {
             let smallest = self.chosen.last().filter(|_| slots == 0).unwrap_or(&1);
             let spread = self.chosen.first().unwrap_or(&1) - smallest;
-            if spread < self.spread
-                || spread == self.spread && self.chosen.first() > self.best.first()
-            {
+            // The shorter list has more entries of 1.
+            let lower_end = (self.chosen.len().cmp(&self.best.len()))
+                .then_with(|| self.chosen.iter().rev().cmp(self.best.iter().rev()));
+            if spread < self.spread || spread == self.spread && lower_end.is_gt() {
                 self.spread = spread;
                 self.best.clone_from(&self.chosen);
             }
