@@ -27,6 +27,7 @@ static void bad_arguments(void)
                 "MPI_BAND", "MPI_DOUBLE");
     CHECK_ERROR(MPI_Allreduce(in, in, 1, MPI_INT, MPI_SUM, WORLD), MPI_ERR_BUFFER, "MPI_IN_PLACE");
     CHECK_ERROR(MPI_Allreduce(in, MPI_IN_PLACE, 1, MPI_INT, MPI_SUM, WORLD), MPI_ERR_BUFFER);
+    CHECK_ERROR(MPI_Exscan(in, in, 1, MPI_INT, MPI_SUM, WORLD), MPI_ERR_BUFFER, "MPI_IN_PLACE");
     CHECK_ERROR(MPI_Allgatherv(in, 1, MPI_INT, out, counts, zeros, MPI_INT, WORLD), MPI_ERR_COUNT,
                 "recvcounts[1] = -3");
     CHECK_ERROR(MPI_Alltoall_c(in, INT64_MAX / 4, MPI_INT, out, 1, MPI_INT, WORLD), MPI_ERR_COUNT);

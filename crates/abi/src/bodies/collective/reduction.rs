@@ -176,7 +176,10 @@ pub fn scan<F: Form>(
     comm.require_intra()?;
     let reduction = Reduction::new(op.bind(datatype)?)?;
     let datatype = datatype.get()?;
-    let has_result = prefix == Prefix::Inclusive || comm.rank() > 0;
+    // Rank 0 gets no exclusive prefix. It still refuses one buffer for both, since it would
+    // otherwise go on alone into a call that the same code fails on every other rank.
+    let is_aliased = receive.pointer == send.pointer && comm.size() > 1;
+    let has_result = prefix == Prefix::Inclusive || comm.rank() > 0 || is_aliased;
     let output = if has_result {
         receive.buffer(count, datatype)?
     } else {
