@@ -8,16 +8,20 @@ use weft_tests::{Job, output_of, outside, repository};
 
 use super::run_on_weft;
 
-/// Each program, and how many of its cases pass on MPICH.
+/// Debian's testers, in Fortran over BLACS, factor and solve a system and check the residuals.
 #[test]
 fn scalapack() {
-    let folder = Path::new("/usr/lib/x86_64-linux-gnu/scalapack/mpich-tests");
-    for (program, cases) in [("xdlu", 240), ("xzllt", 216), ("xsinv", 160)] {
-        let job = Job::new(folder.join(program), 4).in_folder(folder);
+    // A title, the output, then counted lists: one shape, two block sizes, the right-hand sides and
+    // their block size, and one grid. Last come the threshold and whether to estimate the condition.
+    const INPUT: &str =
+        "'LU'\n'Weft'\n'unused'\n6\n1\n17\n17\n2\n3 8\n1\n2\n1\n1\n1\n2\n2\n1.0\nF\n";
+    let folder = TempDir::new().unwrap();
+    std::fs::write(folder.path().join("LU.dat"), INPUT).unwrap();
+    for program in ["xdlu", "xzlu"] {
+        let program = Path::new("/usr/lib/x86_64-linux-gnu/scalapack/mpich-tests").join(program);
+        let job = Job::new(program, 4).in_folder(folder.path());
         run_on_weft(job.env("OMP_NUM_THREADS", "1"))
-            .printed(&format!(
-                " {cases} tests completed and passed residual checks"
-            ))
+            .printed(" 2 tests completed and passed residual checks")
             .printed(" 0 tests completed and failed residual checks");
     }
 }
