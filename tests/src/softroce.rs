@@ -51,7 +51,7 @@ impl Traffic {
         self.on("rxe0", "sent_pkts") + self.on("rxe1", "sent_pkts")
     }
 
-    /// Without the two of each refused connection: hwloc, finding devices, looks for X displays.
+    /// Without the two of each refused connection, which carries nothing.
     pub fn tcp_segments(&self) -> u64 {
         self.0["tcp_segments"]
     }

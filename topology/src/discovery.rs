@@ -59,8 +59,10 @@ impl Machine {
 impl Nic {
     /// This node's devices. Finding them takes far longer than finding the CPUs.
     pub fn discover() -> Result<Vec<Self>, DiscoveryError> {
-        let builder = Topology::builder().without_component("x86");
-        Self::load(builder.map_err(failed)?)
+        let builder = || Topology::builder().without_component("x86");
+        // The GL plugin would call ten X displays over TCP. Naming it fails if it is not installed.
+        let quiet = builder().and_then(|it| it.without_component("gl"));
+        Self::load(quiet.or_else(|_| builder()).map_err(failed)?)
     }
 
     /// The devices of a machine that `lstopo` has described.
