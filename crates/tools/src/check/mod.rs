@@ -120,8 +120,13 @@ impl Observer for Checker {
         state.last_failure = Some(error.class());
         let key = (place, error.class());
         (state.findings).report(class, key, format_args!("{place}: {error}"));
+        let meetings = state.waits.awaited_meetings();
         drop(state);
         self.await_findings();
+        // A nonblocking collective may have failed for a mismatch that its meeting is about to name.
+        if fatal {
+            self.hold(place, meetings);
+        }
     }
 
     fn finish(&self) -> Result<()> {

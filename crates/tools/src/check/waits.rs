@@ -124,6 +124,18 @@ impl Waits {
         self.calls.retain(|call| call.id != id);
     }
 
+    /// The meetings that this thread's calls wait for.
+    pub fn awaited_meetings(&self) -> Needs {
+        let calls = self
+            .calls
+            .iter()
+            .filter(|it| it.thread == threads::current());
+        let needs = calls.flat_map(|call| call.needs.iter().copied());
+        needs
+            .filter(|it| matches!(it.0, Need::Meeting(_)))
+            .collect()
+    }
+
     fn has_thread(&self, thread: ThreadId) -> bool {
         self.calls.iter().any(|call| call.thread == thread)
     }

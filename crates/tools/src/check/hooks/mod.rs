@@ -90,7 +90,7 @@ impl Checker {
     }
 
     /// Keeps a call from the program until its needs are met, as any MPI might.
-    fn hold(&self, place: Place, mut needs: Needs) {
+    pub(super) fn hold(&self, place: Place, mut needs: Needs) {
         let state = self.state();
         needs.retain(|it| !state.is_met(it.0));
         drop(state);
