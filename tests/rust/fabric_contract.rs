@@ -8,18 +8,20 @@ use weft_transport::{Event, Opened, Process, Span, Started, Token};
 const PATIENCE: u64 = 120;
 
 fn open(transport: &str, job_size: u32) -> std::io::Result<Opened> {
-    let needs_rdma = false;
+    let (needs_rdma, cache) = (false, weft_registration::Limits::up_to(64 << 20));
     match transport {
         "ucx" => weft_ucx::open(weft_ucx::Config {
             job_size,
             needs_rdma,
+            has_rdma_port: std::path::Path::new("/sys/class/infiniband/rxe0").exists(),
+            cache,
         }),
         _ => weft_ofi::open(weft_ofi::Config {
             job_size,
             spans_nodes: false,
             needs_rdma,
             choose_device: &|_| 0,
-            cache: weft_registration::Limits::up_to(64 << 20),
+            cache,
         }),
     }
 }

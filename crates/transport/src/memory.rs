@@ -90,6 +90,11 @@ impl Span {
         let address = address as usize;
         Self { address, len }
     }
+
+    #[inline]
+    pub fn range(self) -> std::ops::Range<usize> {
+        self.address..self.address + self.len
+    }
 }
 
 /// What a peer needs to map a [`SharedRegion`].

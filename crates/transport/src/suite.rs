@@ -213,12 +213,12 @@ pub fn a_busy_peer_starves_nobody(bed: MakeBed) {
 
 pub fn a_message_wakes_a_sleeper(bed: MakeBed) {
     let mut bed = bed(2);
-    let readable = |fd, seconds| {
+    let readable = |fd, milliseconds: i64| {
         // SAFETY: the transport keeps the descriptor open while it is armed.
         let fd = unsafe { BorrowedFd::borrow_raw(fd) };
         let timeout = Timespec {
-            tv_sec: seconds,
-            tv_nsec: 0,
+            tv_sec: 0,
+            tv_nsec: milliseconds * 1_000_000,
         };
         rustix::event::poll(&mut [PollFd::new(&fd, PollFlags::IN)], Some(&timeout)).unwrap() == 1
     };
@@ -227,8 +227,11 @@ pub fn a_message_wakes_a_sleeper(bed: MakeBed) {
         assert_eq!(bed.try_receive(1), None);
         assert!(!readable(bell, 0));
         assert!(bed.try_send(1, (0, number, 8)));
-        bed.endpoints[0].flush();
-        assert!(readable(bell, 10));
+        // The sender may need several steps to make its connection.
+        assert!((0..3000).any(|_| {
+            bed.endpoints[0].flush();
+            readable(bell, 10)
+        }));
         bed.endpoints[1].disarm();
         assert_eq!(bed.receive(1), (0, number, 8));
     }

@@ -11,6 +11,7 @@ mod frame;
 mod memory;
 mod operation;
 mod receiving;
+mod registrations;
 mod sending;
 
 #[cfg(feature = "testing")]
@@ -32,6 +33,7 @@ use ending::Leaving;
 pub use frame::Head;
 pub use operation::Operation;
 use receiving::{Keeper, Ready};
+pub use registrations::{Registrations, Registry};
 
 /// A library also declines to sleep over chores of its own, which a turn or two settles.
 const TRIES_TO_ARM: usize = 4;

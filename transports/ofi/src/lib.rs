@@ -12,14 +12,16 @@ use std::ffi::c_void;
 use std::io;
 use std::mem::MaybeUninit;
 
-use weft_fabric::{Driver, Exposure, Fabric, Head, Limits, Operation, Posted, Report, Sleep, Work};
+use weft_fabric::{
+    Driver, Exposure, Fabric, Head, Limits, Operation, Posted, Registrations, Report, Sleep,
+};
 use weft_ofi_sys::*;
-use weft_registration::{Access, Lease};
+use weft_registration::Lease;
 use weft_transport::{Capabilities, Link, Opened, Remote, Span};
 
 use endpoint::{COMPLETIONS, Endpoint};
 use library::call;
-use memory::{Memory, Region};
+use memory::{Region, Registrar};
 use offer::Offer;
 use receives::Receives;
 
@@ -73,7 +75,7 @@ fn without_providers_cache<T>(first_call: impl FnOnce() -> T) -> T {
 
 struct Ofi {
     endpoint: Endpoint,
-    memory: Memory,
+    memory: Registrations<Registrar>,
     receives: Receives,
     limits: Limits,
     /// The provider's name, which begins each address.
@@ -86,7 +88,8 @@ struct Ofi {
 
 impl Ofi {
     fn open(offer: Offer, config: &Config) -> io::Result<Self> {
-        let (frame_size, count) = if offer.is_rdma() { OVER_RDMA } else { OVER_TCP };
+        let is_rdma = offer.is_rdma();
+        let (frame_size, count) = if is_rdma { OVER_RDMA } else { OVER_TCP };
         let (longest, most_receives) = offer.sizes();
         let frame_size = frame_size.min(longest);
         let max_payload = frame_size - Head::SIZE;
@@ -94,9 +97,9 @@ impl Ofi {
         let prefix = format!("{}\0", offer.names()[0]).into_bytes();
 
         let endpoint = Endpoint::open(offer, config.job_size)?;
-        let mut memory = Memory::new(&endpoint, config.cache);
+        let mut memory = Registrations::new(Registrar::new(&endpoint), config.cache, is_rdma);
         let mut ofi = Self {
-            receives: Receives::new(count.min(most_receives), frame_size, &mut memory)?,
+            receives: Receives::new(count.min(most_receives), frame_size, memory.registry())?,
             limits: Limits {
                 messages: Capabilities {
                     max_payload,
@@ -179,19 +182,18 @@ impl Driver for Driving {
 
     fn adopt_buffers(&mut self, buffers: Span) -> io::Result<usize> {
         let rights = FI_SEND | FI_READ | FI_WRITE;
-        Ok(self.ofi().memory.adopt(buffers, rights)? as usize)
+        Ok(self.ofi().memory.registry().adopt(buffers, rights)? as usize)
     }
 
     fn prepare(&mut self, operation: &mut Operation<Hold>) -> bool {
-        let access = match operation.work {
-            Work::Put(_) => Access::LocalRead,
-            _ => Access::LocalWrite,
-        };
-        let Ok(lease) = self.ofi().memory.borrow(operation.local, access) else {
-            return false;
-        };
-        operation.descriptor = lease.as_ref().map_or(0, |it| it.descriptor() as usize);
-        operation.hold = lease;
+        let memory = &mut self.ofi().memory;
+        if memory.registry().registers_local {
+            let Ok(lease) = memory.borrow(operation.local, operation.work) else {
+                return false;
+            };
+            operation.descriptor = lease.descriptor() as usize;
+            operation.hold = Some(lease);
+        }
         true
     }
 

@@ -6,10 +6,9 @@ use std::ops::Range;
 use std::ptr::null_mut;
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
-use weft_fabric::Exposure;
+use weft_fabric::Registry;
 use weft_ofi_sys::*;
-use weft_registration::{Access, Cache, Lease, Limits};
+use weft_registration::Access;
 use weft_transport::{Remote, Span};
 
 use crate::endpoint::{Domain, Endpoint};
@@ -27,14 +26,6 @@ impl Region {
         // SAFETY: it is open.
         unsafe { (*self.region.0).mem_desc }
     }
-
-    fn remote(&self, address: usize) -> Remote {
-        Remote {
-            address: (address - self.origin) as u64,
-            // SAFETY: it is open.
-            key: unsafe { (*self.region.0).key },
-        }
-    }
 }
 
 pub struct Registrar {
@@ -42,9 +33,32 @@ pub struct Registrar {
     endpoint: *mut fid_ep,
     /// Where the provider leaves keys to Weft. Some take only 32 bits.
     last_key: u32,
+    /// Whether local memory is registered too. A device's provider would otherwise do it each time.
+    pub registers_local: bool,
+    buffers: Vec<Region>,
 }
 
 impl Registrar {
+    pub fn new(endpoint: &Endpoint) -> Self {
+        let offer = &endpoint.domain.offer;
+        Self {
+            domain: endpoint.domain.clone(),
+            endpoint: endpoint.endpoint.0,
+            last_key: 0,
+            registers_local: offer.is_rdma() || offer.duties() & FI_MR_LOCAL != 0,
+            buffers: Vec::new(),
+        }
+    }
+
+    /// Registers memory of the transport's own for good, and gives its descriptor.
+    pub fn adopt(&mut self, buffers: Span, rights: u64) -> io::Result<*mut c_void> {
+        if !self.registers_local {
+            return Ok(null_mut());
+        }
+        let region = self.open(buffers.range(), rights)?;
+        Ok(self.buffers.push_mut(region).descriptor())
+    }
+
     fn open(&mut self, bytes: Range<usize>, rights: u64) -> io::Result<Region> {
         self.last_key = self.last_key.wrapping_add(1);
         let (domain, key) = (self.domain.domain.0, self.last_key.into());
@@ -84,74 +98,16 @@ impl weft_registration::Registrar for Registrar {
     }
 }
 
-/// All of an endpoint's registrations.
-pub struct Memory {
-    cache: Cache<Registrar>,
-    /// Whether local memory is registered too. A device's provider would otherwise do it each time.
-    registers_local: bool,
-    buffers: Vec<Region>,
-    windows: FxHashMap<u64, Region>,
-    /// By key, with the number of messages that use it.
-    lent: FxHashMap<u64, (Lease<Region>, usize)>,
-}
-
-fn range(span: Span) -> Range<usize> {
-    span.address..span.address + span.len
-}
-
-impl Memory {
-    pub fn new(endpoint: &Endpoint, limits: Limits) -> Self {
-        let offer = &endpoint.domain.offer;
-        let registrar = Registrar {
-            domain: endpoint.domain.clone(),
-            endpoint: endpoint.endpoint.0,
-            last_key: 0,
-        };
-        // A registration in software pins nothing and costs little, so none is kept.
-        let bytes = if offer.is_rdma() { limits.bytes } else { 0 };
-        Self {
-            cache: Cache::new(registrar, Limits { bytes, ..limits }),
-            registers_local: offer.is_rdma() || offer.duties() & FI_MR_LOCAL != 0,
-            buffers: Vec::new(),
-            windows: FxHashMap::default(),
-            lent: FxHashMap::default(),
-        }
+impl Registry for Registrar {
+    fn open_window(&mut self, bytes: Range<usize>) -> io::Result<Region> {
+        self.open(bytes, FI_REMOTE_READ | FI_REMOTE_WRITE)
     }
 
-    /// Registers memory of the transport's own for good, and gives its descriptor.
-    pub fn adopt(&mut self, buffers: Span, rights: u64) -> io::Result<*mut c_void> {
-        if !self.registers_local {
-            return Ok(null_mut());
-        }
-        let region = self.cache.registrar().open(range(buffers), rights)?;
-        Ok(self.buffers.push_mut(region).descriptor())
-    }
-
-    /// Registers the local side of a put or get, if that is needed.
-    pub fn borrow(&mut self, local: Span, access: Access) -> io::Result<Option<Lease<Region>>> {
-        let acquire = || self.cache.acquire(range(local), access);
-        self.registers_local.then(acquire).transpose()
-    }
-
-    pub fn expose(&mut self, memory: Span, exposure: Exposure) -> io::Result<Remote> {
-        if exposure == Exposure::Window {
-            let rights = FI_REMOTE_READ | FI_REMOTE_WRITE;
-            let region = self.cache.registrar().open(range(memory), rights)?;
-            let remote = region.remote(memory.address);
-            self.windows.insert(remote.key, region);
-            return Ok(remote);
-        }
-        let lease = self.cache.acquire(range(memory), Access::RemoteRead)?;
-        let remote = lease.remote(memory.address);
-        self.lent.entry(remote.key).or_insert((lease, 0)).1 += 1;
-        Ok(remote)
-    }
-
-    pub fn withdraw(&mut self, key: u64) {
-        match self.lent.get_mut(&key) {
-            Some((_, 1)) => drop(self.lent.remove(&key)),
-            Some((_, users)) => *users -= 1,
-            None => drop(self.windows.remove(&key)),
+    fn remote(region: &Region, address: usize) -> Remote {
+        Remote {
+            address: (address - region.origin) as u64,
+            // SAFETY: it is open.
+            key: unsafe { (*region.region.0).key },
         }
     }
 }

@@ -9,7 +9,7 @@ use weft_ofi_sys::*;
 use weft_transport::Span;
 
 use crate::library::call;
-use crate::memory::Memory;
+use crate::memory::Registrar;
 
 /// `FI_ADDR_UNSPEC`
 const ANY_PEER: fi_addr_t = u64::MAX;
@@ -25,13 +25,13 @@ pub struct Receives {
 }
 
 impl Receives {
-    pub fn new(count: usize, frame_size: usize, registrations: &mut Memory) -> io::Result<Self> {
+    pub fn new(count: usize, frame_size: usize, registrar: &mut Registrar) -> io::Result<Self> {
         let stride = (CONTEXT + frame_size).next_multiple_of(64);
         let mut memory = MmapMut::map_anon(count * stride)?;
         let contexts = memory.chunks_mut(stride).map(|it| it.as_mut_ptr() as usize);
         Ok(Self {
             unposted: contexts.collect(),
-            descriptor: registrations.adopt(Span::new(memory.as_ptr(), memory.len()), FI_RECV)?,
+            descriptor: registrar.adopt(Span::new(memory.as_ptr(), memory.len()), FI_RECV)?,
             memory,
             frame_size,
         })

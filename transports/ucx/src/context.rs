@@ -1,14 +1,14 @@
-//! UCX's view of this host's devices, and the memory that is registered with them.
+//! UCX's view of this host's devices.
 
 use std::ffi::CStr;
 use std::io;
-use std::ptr::{null, null_mut};
-use std::rc::Rc;
+use std::ptr::null_mut;
 
-use weft_transport::Span;
 use weft_ucx_sys::*;
 
+use crate::Config;
 use crate::library::{self, check};
+use crate::settings::Settings;
 
 /// How the names of UCX's transports for RDMA hardware begin.
 const RDMA: [&str; 4] = ["rc_", "dc_", "ud_", "srd/"];
@@ -21,19 +21,20 @@ pub struct Context {
 }
 
 impl Context {
-    /// UCX reads its own `UCX_*` settings.
-    pub fn open(job_size: u32) -> io::Result<Self> {
+    pub fn open(config: &Config) -> io::Result<Self> {
         let (ucp, mut handle) = (library::load()?, null_mut());
+        let settings = Settings::read(ucp, config.has_rdma_port)?;
         let features = UCP_FEATURE_AM | UCP_FEATURE_RMA | UCP_FEATURE_AMO64 | UCP_FEATURE_WAKEUP;
         let parameters = ucp_params_t {
             field_mask: (UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_ESTIMATED_NUM_EPS).into(),
             features: features.into(),
             // In a large job UCX then prefers transports that keep nothing for each peer.
-            estimated_num_eps: job_size as usize,
+            estimated_num_eps: config.job_size as usize,
             ..Default::default()
         };
         // SAFETY: the parameters hold what their mask says. Nothing newer than 1.13 is used.
-        let status = unsafe { ucp.ucp_init_version(1, 13, &parameters, null(), &mut handle) };
+        let status =
+            unsafe { ucp.ucp_init_version(1, 13, &parameters, settings.handle, &mut handle) };
         check("ucp_init", status).map(|()| Self { ucp, handle })
     }
 
@@ -63,26 +64,6 @@ impl Context {
         let networks = names.filter(|name| !LOCAL.iter().any(|it| name.starts_with(it)));
         Ok(networks.map(String::from).collect())
     }
-
-    /// UCX has a cache of registrations, and its own hooks that tell it of unmapped pages.
-    pub fn map(self: &Rc<Self>, memory: Span, rights: u32) -> io::Result<Mapping> {
-        let fields = UCP_MEM_MAP_PARAM_FIELD_ADDRESS
-            | UCP_MEM_MAP_PARAM_FIELD_LENGTH
-            | UCP_MEM_MAP_PARAM_FIELD_PROT
-            | UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE;
-        let parameters = ucp_mem_map_params_t {
-            field_mask: fields.into(),
-            address: memory.address as _,
-            length: memory.len,
-            prot: rights,
-            memory_type: UCS_MEMORY_TYPE_HOST,
-            ..Default::default()
-        };
-        let (context, mut handle) = (self.clone(), null_mut());
-        // SAFETY: the parameters hold what their mask says.
-        let status = unsafe { self.ucp.ucp_mem_map(self.handle, &parameters, &mut handle) };
-        check("ucp_mem_map", status).map(|()| Mapping { context, handle })
-    }
 }
 
 pub fn is_rdma(network: &str) -> bool {
@@ -98,34 +79,5 @@ impl Drop for Context {
     fn drop(&mut self) {
         // SAFETY: the worker and every mapping hold a reference, so they are gone.
         unsafe { self.ucp.ucp_cleanup(self.handle) };
-    }
-}
-
-/// Registered memory.
-pub struct Mapping {
-    context: Rc<Context>,
-    pub handle: ucp_mem_h,
-}
-
-impl Mapping {
-    /// What a peer turns into a [`RemoteKey`](crate::keys::RemoteKey).
-    pub fn packed_key(&self) -> io::Result<Vec<u8>> {
-        let (Context { ucp, handle }, mut bytes, mut len) = (&*self.context, null_mut(), 0);
-        // SAFETY: the mapping is that context's, and UCX's buffer is copied before its release.
-        unsafe {
-            let status = ucp.ucp_rkey_pack(*handle, self.handle, &mut bytes, &mut len);
-            check("ucp_rkey_pack", status)?;
-            let key = std::slice::from_raw_parts(bytes.cast(), len).to_vec();
-            ucp.ucp_rkey_buffer_release(bytes);
-            Ok(key)
-        }
-    }
-}
-
-impl Drop for Mapping {
-    fn drop(&mut self) {
-        let Context { ucp, handle } = *self.context;
-        // SAFETY: it was mapped in that context, and the operations that used it held it.
-        unsafe { ucp.ucp_mem_unmap(handle, self.handle) };
     }
 }

@@ -5,7 +5,9 @@
 mod context;
 mod keys;
 mod library;
+mod memory;
 mod operations;
+mod settings;
 mod worker;
 
 use std::ffi::c_void;
@@ -14,13 +16,16 @@ use std::os::fd::RawFd;
 use std::ptr::null_mut;
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
-use weft_fabric::{Driver, Exposure, Fabric, Head, Limits, Operation, Posted, Report, Sleep, Work};
+use weft_fabric::{
+    Driver, Exposure, Fabric, Head, Limits, Operation, Posted, Registrations, Report, Sleep,
+};
+use weft_registration::{Access, Lease, Registrar};
 use weft_transport::{Capabilities, Link, Opened, Remote, Span};
 use weft_ucx_sys::*;
 
-use context::{Context, Mapping};
+use context::Context;
 use keys::{Keys, RemoteKey};
+use memory::{Mapper, Mapping};
 use worker::Worker;
 
 /// With the head, it fills one of UCX's buffers on InfiniBand. A longer message is better fetched.
@@ -31,9 +36,9 @@ const OVER_RDMA: Capabilities = Capabilities {
 };
 /// A get is made of messages here, so it saves only copies, and costs a round trip.
 const OVER_TCP: Capabilities = Capabilities {
-    max_payload: 128 << 10,
-    eager_limit: 128 << 10,
-    fragment: 64 << 10,
+    max_payload: 256 << 10,
+    eager_limit: 256 << 10,
+    fragment: (64 << 10) - 128,
 };
 /// How often the worker is run for endpoints that were closed by force. They wait for no peer.
 const LAST_TURNS: usize = 1000;
@@ -42,11 +47,13 @@ pub struct Config {
     pub job_size: u32,
     /// Whether to fail if UCX would only use TCP.
     pub needs_rdma: bool,
+    pub has_rdma_port: bool,
+    pub cache: weft_registration::Limits,
 }
 
 /// Loads UCX, which sets signal handlers and starts a thread.
 pub fn open(config: Config) -> io::Result<Opened> {
-    let context = Context::open(config.job_size)?;
+    let context = Context::open(&config)?;
     let (version, networks) = (context.version(), context.networks()?);
     let is_rdma = networks.iter().any(|it| context::is_rdma(it));
     if networks.is_empty() || config.needs_rdma && !is_rdma {
@@ -58,21 +65,21 @@ pub fn open(config: Config) -> io::Result<Opened> {
         return Err(io::Error::other(format!("UCX {version} finds no {wanted}")));
     }
     let worker = Worker::open(Rc::new(context))?;
+    let (context, last_key) = (worker.context.clone(), 0);
+    let memory = Registrations::new(Mapper { context, last_key }, config.cache, is_rdma);
     Ok(Opened {
         address: worker.address()?,
         description: format!("UCX {version} on {}", networks.join(", ")),
         start: Fabric::prepare(Ucx {
             ucp: worker.context.ucp,
             descriptor: worker.descriptor()?,
-            worker: Some(worker),
+            open: Some((worker, memory)),
             is_rdma,
             has_atomics: networks.iter().any(|it| context::has_atomics(it)),
             endpoints: Vec::new(),
             closing: Vec::new(),
             congestion: None,
             buffers: Vec::new(),
-            exposed: FxHashMap::default(),
-            last_key: 0,
             keys: Keys::default(),
         })?,
     })
@@ -81,13 +88,13 @@ pub fn open(config: Config) -> io::Result<Opened> {
 #[derive(Default)]
 struct Hold {
     key: Option<Rc<RemoteKey>>,
-    _local: Option<Mapping>,
+    _local: Option<Lease<Mapping>>,
 }
 
 struct Ucx {
     ucp: &'static Ucp,
     /// None once it is shut down.
-    worker: Option<Worker>,
+    open: Option<(Worker, Registrations<Mapper>)>,
     descriptor: RawFd,
     is_rdma: bool,
     has_atomics: bool,
@@ -98,16 +105,17 @@ struct Ucx {
     /// The request of a flush that could not complete at once.
     congestion: Option<*mut c_void>,
     buffers: Vec<Mapping>,
-    /// What peers may reach, with its packed key. No key is used twice.
-    exposed: FxHashMap<u64, (Mapping, Vec<u8>)>,
-    last_key: u64,
     keys: Keys,
 }
 
 impl Ucx {
     #[inline]
     fn worker(&self) -> &Worker {
-        self.worker.as_ref().expect("no call follows the shutdown")
+        &self.open.as_ref().expect("no call follows the shutdown").0
+    }
+
+    fn memory(&mut self) -> &mut Registrations<Mapper> {
+        &mut self.open.as_mut().expect("no call follows the shutdown").1
     }
 
     fn close(&mut self, link: usize, delivers: bool) {
@@ -127,7 +135,7 @@ impl Ucx {
     /// Follows up on failures, closing endpoints and congestion.
     #[cold]
     fn tidy(&mut self, reports: &mut Vec<Report<Hold>>) {
-        let worker = self.worker.as_ref().expect("it has just run");
+        let (worker, _) = self.open.as_ref().expect("it has just run");
         for (endpoint, status) in worker.mailbox.failures.take() {
             let link = self.endpoints.iter().position(|it| *it == endpoint);
             let cause = library::error("the endpoint failed", status);
@@ -170,8 +178,8 @@ impl Driver for Ucx {
     }
 
     fn adopt_buffers(&mut self, buffers: Span) -> io::Result<usize> {
-        let rights = UCP_MEM_MAP_PROT_LOCAL_READ | UCP_MEM_MAP_PROT_LOCAL_WRITE;
-        let mapping = self.worker().context.map(buffers, rights)?;
+        let mapper = self.memory().registry();
+        let mapping = mapper.register(buffers.range(), Access::LocalWrite)?;
         let descriptor = mapping.handle as usize;
         self.buffers.push(mapping);
         Ok(descriptor)
@@ -184,11 +192,7 @@ impl Driver for Ucx {
 
     /// UCX would register the memory by itself, but fail the transfer if it could not.
     fn prepare(&mut self, operation: &mut Operation<Hold>) -> bool {
-        let rights = match operation.work {
-            Work::Put(_) => UCP_MEM_MAP_PROT_LOCAL_READ,
-            _ => UCP_MEM_MAP_PROT_LOCAL_READ | UCP_MEM_MAP_PROT_LOCAL_WRITE,
-        };
-        let Ok(mapping) = self.worker().context.map(operation.local, rights) else {
+        let Ok(mapping) = self.memory().borrow(operation.local, operation.work) else {
             return false;
         };
         operation.descriptor = mapping.handle as usize;
@@ -233,29 +237,22 @@ impl Driver for Ucx {
     }
 
     fn expose(&mut self, memory: Span, exposure: Exposure) -> Option<Remote> {
-        let mut rights = UCP_MEM_MAP_PROT_LOCAL_READ | UCP_MEM_MAP_PROT_REMOTE_READ;
-        if exposure == Exposure::Window {
-            rights |= UCP_MEM_MAP_PROT_LOCAL_WRITE | UCP_MEM_MAP_PROT_REMOTE_WRITE;
-        }
-        let mapping = self.worker().context.map(memory, rights).ok()?;
-        let packed = mapping.packed_key().ok()?;
-        self.last_key += 1;
-        self.exposed.insert(self.last_key, (mapping, packed));
-        Some(Remote {
-            address: memory.address as u64,
-            key: self.last_key,
-        })
+        self.memory().expose(memory, exposure).ok()
     }
 
     fn withdraw(&mut self, registration: Remote) {
-        self.exposed.remove(&registration.key);
+        self.memory().withdraw(registration.key);
     }
 
     fn long_key(&self, key: u64) -> Option<&[u8]> {
-        self.exposed.get(&key).map(|(_, packed)| &packed[..])
+        let (_, memory) = self.open.as_ref()?;
+        Some(&memory.exposed(key)?.packed_key)
     }
 
     fn learn_key(&mut self, link: Link, key: u64, long_key: &[u8]) -> io::Result<()> {
+        if self.keys.get(link, key).is_some() {
+            return Ok(());
+        }
         // SAFETY: the link is open, and the key came over it.
         let unpacked =
             unsafe { RemoteKey::unpack(self.ucp, self.endpoints[link.0 as usize], long_key) };
@@ -302,8 +299,7 @@ impl Driver for Ucx {
             // SAFETY: it has not been freed.
             unsafe { self.ucp.ucp_request_free(request) };
         }
-        self.worker = None;
-        self.exposed.clear();
+        self.open = None;
         self.buffers.clear();
     }
 }

@@ -11,6 +11,8 @@ pub fn ucx(site: &Site) -> io::Result<Opened> {
     weft_ucx::open(weft_ucx::Config {
         job_size: site.job_size,
         needs_rdma: !site.settings.transports.names("ucx"),
+        has_rdma_port: !site.rdma_ports.is_empty(),
+        cache: weft_registration::Limits::up_to(1 << 30),
     })
 }
 

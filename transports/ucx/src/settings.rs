@@ -1,0 +1,61 @@
+//! Where Weft departs from UCX's defaults. The user's `UCX_*` settings come before these.
+
+use std::ffi::{CStr, CString};
+use std::io;
+use std::ptr::{null, null_mut};
+
+use weft_ucx_sys::*;
+
+use crate::library::check;
+
+pub struct Settings {
+    ucp: &'static Ucp,
+    pub handle: *mut ucp_config_t,
+}
+
+impl Settings {
+    /// Older versions warn of a setting that no device uses, so they depend on the hardware.
+    pub fn read(ucp: &'static Ucp, has_rdma_port: bool) -> io::Result<Self> {
+        let (mut handle, [mut major, mut minor, mut patch]) = (null_mut(), [0; 3]);
+        // SAFETY: each pointer is null, which is allowed, or a place for an answer.
+        unsafe {
+            ucp.ucp_get_version(&mut major, &mut minor, &mut patch);
+            check(
+                "ucp_config_read",
+                ucp.ucp_config_read(null(), null(), &mut handle),
+            )?;
+        }
+        let (settings, version) = (Self { ucp, handle }, (major, minor));
+        // UCX's caches of registrations miss pages that go by a raw system call. Weft's serves instead.
+        settings.prefer("", "RCACHE_ENABLE", c"n", version);
+        if has_rdma_port && version < (1, 16) {
+            settings.prefer("IB_", "REG_METHODS", c"direct", version);
+        }
+        // The default of 8K takes eight system calls for what its receiver could take in one.
+        if !has_rdma_port && std::env::var_os("UCX_TCP_RX_SEG_SIZE").is_none() {
+            settings.prefer("TCP_", "TX_SEG_SIZE", c"64K", version);
+        }
+        Ok(settings)
+    }
+
+    fn prefer(&self, part: &str, name: &str, value: &CStr, version: (u32, u32)) {
+        let is_set = |part| std::env::var_os(format!("UCX_{part}{name}")).is_some();
+        if is_set(part) || is_set("") {
+            return;
+        }
+        let part = if version < (1, 17) { "" } else { part };
+        let name = CString::new(format!("{part}{name}")).expect("a name has no NUL");
+        // SAFETY: both are C strings. A build that lacks that part refuses the name, and loses nothing.
+        unsafe {
+            self.ucp
+                .ucp_config_modify(self.handle, name.as_ptr(), value.as_ptr())
+        };
+    }
+}
+
+impl Drop for Settings {
+    fn drop(&mut self) {
+        // SAFETY: a context keeps its own copy.
+        unsafe { self.ucp.ucp_config_release(self.handle) };
+    }
+}
