@@ -1,7 +1,7 @@
 //! Runs the transport contract's suite over `ucx` or `ofi`, whichever library and device the
-//! environment provides. Further arguments name the tests to run.
+//! environment provides. A second argument is the number of steps of random traffic.
 
-use weft_transport::suite::Bed;
+use weft_transport::suite::{Bed, random_traffic};
 use weft_transport::{Event, Opened, Process, Span, Started, Token};
 
 /// Seconds for which a test polls for something that must come.
@@ -63,17 +63,18 @@ fn a_peer_that_goes_mid_transfer_is_reported(bed: &dyn Fn(u32) -> Bed) {
 
 fn main() {
     let arguments = Vec::from_iter(std::env::args().skip(1));
-    let (transport, wanted) = arguments.split_first().expect("ucx or ofi");
+    let [transport, steps] = &arguments[..] else {
+        panic!("give ucx or ofi, and a number of steps");
+    };
     let bed = |size| weft_fabric::testing::bed(size, || open(transport, size));
-    let mut tests = weft_transport::contract_tests!(@list).to_vec();
-    tests.push((
-        "a_peer_that_goes_mid_transfer_is_reported",
-        a_peer_that_goes_mid_transfer_is_reported,
-    ));
-    for (name, test) in tests {
-        if wanted.is_empty() || wanted.iter().any(|it| it == name) {
-            test(&bed);
-            println!("{name} passed");
+    for (name, test) in weft_transport::contract_tests!(@list) {
+        println!("{name}");
+        match name {
+            // Each endpoint of a library takes long to open, and tens of megabytes.
+            "random_traffic_keeps_its_order" => random_traffic(&bed, 1, 4, steps.parse().unwrap()),
+            _ => test(&bed),
         }
     }
+    a_peer_that_goes_mid_transfer_is_reported(&bed);
+    println!("all passed");
 }

@@ -63,18 +63,31 @@ impl Library {
 #[test]
 fn the_contract_holds() {
     for library in Library::all() {
-        let job = Job::new(env!("CARGO_BIN_EXE_fabric_contract"), 1).args([library.transport]);
+        let job =
+            Job::new(env!("CARGO_BIN_EXE_fabric_contract"), 1).args([library.transport, "40000"]);
         let job = library.carry(job).time_limit(600).run().succeeded();
-        job.printed("random_traffic_keeps_its_order passed");
+        job.printed("all passed");
     }
 }
 
+/// Debian's libraries are slow to start, so they run one program of each area.
 #[test]
 fn the_portable_programs_pass() {
+    const ON_ALL: [&str; 6] = [
+        "p2p/random.c",
+        "p2p/progress.c",
+        "datatype/transfers.c",
+        "collectives/intra.c",
+        "rma/transfers.c",
+        "network/sizes.c",
+    ];
     let libraries = Library::all();
-    for (program, ranks) in super::portable_programs() {
+    for &(source, ranks) in super::PORTABLE {
+        let program = Program::new(source);
         for library in &libraries {
-            library.carry(program.job(ranks)).passes();
+            if library.prefix.is_some() || ON_ALL.contains(&source) {
+                library.carry(program.job(ranks)).passes();
+            }
         }
     }
 }

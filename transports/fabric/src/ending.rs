@@ -49,7 +49,7 @@ impl<D: Driver> Fabric<D> {
         let keyless = self.keyless.extract_if(|(owner, _), _| *owner == link.0);
         unposted.extend(keyless.flat_map(|(_, operations)| operations));
         for operation in unposted {
-            self.finish(operation, Ok(()));
+            self.conclude(operation, Ok(()));
         }
     }
 

@@ -51,6 +51,8 @@ struct Connection<D: Driver> {
     /// What has been sent and has not finished.
     frames: u32,
     bytes: usize,
+    /// The puts, gets and atomics that have not finished.
+    transfers: usize,
     backlog: VecDeque<Waiting<D>>,
     is_lost: bool,
     said_goodbye: bool,
@@ -142,6 +144,7 @@ impl<D: Driver> Fabric<D> {
                 received: 0,
                 frames: 0,
                 bytes: 0,
+                transfers: 0,
                 backlog: VecDeque::new(),
                 is_lost: self.is_shut_down,
                 said_goodbye: false,
@@ -198,7 +201,8 @@ impl<D: Driver> Transport for Fabric<D> {
     }
 
     fn connect(&mut self, peer: Process) -> io::Result<Link> {
-        if peer == self.peers.me {
+        // A rank has shared memory for all else that it does with itself.
+        if peer == self.peers.me && !self.limits.has_atomics {
             return Err(io::ErrorKind::Unsupported.into());
         }
         let link = self.link_to(peer);

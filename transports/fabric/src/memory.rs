@@ -50,6 +50,7 @@ impl<D: Driver> Fabric<D> {
 
     fn start_with(&mut self, token: Token, mut operation: Operation<D::Hold>) -> Started {
         operation.token = Some(token);
+        self.connection(operation.link).transfers += 1;
         self.start(operation);
         Started::Pending
     }
@@ -121,5 +122,17 @@ impl<D: Driver> RemoteMemory for Fabric<D> {
             return self.start_with(token, operation);
         }
         Started::Refused
+    }
+
+    fn has_device_atomics(&self) -> bool {
+        self.limits.has_atomics
+    }
+
+    /// Where the peer's library serves transfers, its helper thread does so while it computes.
+    fn finish(&mut self, link: Link, _token: Token) {
+        while self.connection(link).transfers != 0 && !self.connection(link).is_lost {
+            self.advance();
+            std::thread::yield_now();
+        }
     }
 }

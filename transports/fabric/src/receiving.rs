@@ -45,7 +45,9 @@ impl<D: Driver> Fabric<D> {
                     receipt,
                 } => self.arrive(head, payload, Keeper::Library { receipt }),
                 // SAFETY: it was boxed when it was posted, and the driver gives it back once.
-                Report::Finished(it, outcome) => self.finish(unsafe { Box::from_raw(it) }, outcome),
+                Report::Finished(it, outcome) => {
+                    self.conclude(unsafe { Box::from_raw(it) }, outcome)
+                }
                 Report::Lost(link, cause) => self.lose(link, cause),
             }
         }

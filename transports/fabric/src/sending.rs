@@ -152,7 +152,7 @@ impl<D: Driver> Fabric<D> {
                 return false;
             }
             Ok(Posted::NeedsKey(key)) => self.await_key(key, operation),
-            outcome => self.finish(operation, outcome.map(drop)),
+            outcome => self.conclude(operation, outcome.map(drop)),
         }
         true
     }
@@ -177,7 +177,7 @@ impl<D: Driver> Fabric<D> {
 
     /// Ends an operation that the library does not hold, or starts its next piece.
     #[inline]
-    pub(crate) fn finish(
+    pub(crate) fn conclude(
         &mut self,
         mut operation: Box<Operation<D::Hold>>,
         outcome: io::Result<()>,
@@ -205,6 +205,7 @@ impl<D: Driver> Fabric<D> {
                 // SAFETY: the caller has lent that memory until the token is reported.
                 unsafe { from.copy_to_nonoverlapping(result.address as *mut u8, result.len) };
             }
+            connection.transfers -= 1;
             let done = operation.token.map(|it| Ready::Event(Event::Done(it)));
             self.ready.extend(done);
         }

@@ -14,6 +14,8 @@ use crate::{Hold, Ucx};
 
 /// `ucp_dt_make_contig(8)`
 const WORD: ucp_datatype_t = 8 << UCP_DATATYPE_SHIFT | UCP_DATATYPE_CONTIG as u64;
+/// Up to this length UCX is asked to copy a frame, which costs less than to keep track of it.
+const BETTER_COPIED: usize = 2 << 10;
 
 impl Ucx {
     #[inline]
@@ -37,7 +39,9 @@ impl Ucx {
                 &parameters,
             )
         };
-        self.look_for_congestion();
+        if outcome.is_null() {
+            self.look_for_congestion();
+        }
         outcome.is_null()
     }
 
@@ -78,6 +82,9 @@ impl Ucx {
                 Work::Send => {
                     parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
                     parameters.flags = UCP_AM_SEND_FLAG_EAGER;
+                    if len <= BETTER_COPIED {
+                        parameters.op_attr_mask |= UCP_OP_ATTR_FLAG_FAST_CMPL;
+                    }
                     let (data, len) = (local.add(Head::SIZE), len - Head::SIZE);
                     ucp.ucp_am_send_nbx(endpoint, FRAME, local, Head::SIZE, data, len, &parameters)
                 }

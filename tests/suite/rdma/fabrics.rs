@@ -1,0 +1,74 @@
+//! Jobs over UCX and libfabric, and the choice among the fabrics.
+
+use weft_tests::Job;
+use weft_tests::softroce::Batch;
+
+/// Programs of each area, with their cases if not all are run. All run over the TCP back ends.
+const PROGRAMS: &[(&str, &[&str])] = &[
+    ("p2p/nonblocking.c", &[]),
+    ("datatype/transfers.c", &[]),
+    ("collectives/intra.c", &[]),
+    ("rma/transfers.c", &[]),
+    ("rdma/pages.c", &[]),
+];
+
+/// Keeps each library to one device, and within what Soft-RoCE has.
+fn on_the_device(job: Job) -> Job {
+    job.env("UCX_TLS", "rc_verbs,ud_verbs")
+        .env("UCX_NET_DEVICES", "rxe0:1")
+        .env("UCX_UD_VERBS_ETH_DGID_CHECK", "n")
+        .env("FI_PROVIDER", "verbs")
+        .env("FI_VERBS_IFACE", "roce0")
+        .env("FI_UNIVERSE_SIZE", "8")
+        .env("FI_OFI_RXM_MSG_RX_SIZE", "128")
+}
+
+pub fn add(batch: &mut Batch) {
+    for transport in ["ucx", "ofi"] {
+        let over = |job| on_the_device(job).env("WEFT_TRANSPORTS", transport);
+        let contract = Job::new(env!("CARGO_BIN_EXE_fabric_contract"), 1);
+        let name = format!("{transport}: the contract");
+        batch.add(&name, over(contract.args([transport, "1000"])), |finished, traffic| {
+            finished.succeeded().printed("all passed");
+            traffic.was_all_rdma();
+        });
+        for &(source, cases) in PROGRAMS {
+            let job = batch.program(source).job(2).args(cases);
+            batch.add_passing(&format!("{transport}: {source}"), over(job));
+        }
+        let job = batch.program("rdma/atomics.c").job(3).args(["by_the_devices"]);
+        let job = job.launcher_flags(["--launcher", "fork", "-H", "near:2,far"]);
+        let job = on_the_device(job).env("WEFT_TRANSPORTS", format!("shm,{transport}"));
+        batch.add_passing(&format!("{transport}: atomics"), job);
+    }
+    choices(batch);
+}
+
+/// With no transport named, on two nodes that are both this host, where verbs cannot open.
+fn choices(batch: &mut Batch) {
+    let program = batch.program("network/link.c");
+    let without_verbs = || {
+        let job = on_the_device(program.job(2).args(["greet"]));
+        job.launcher_flags(["--launcher", "fork", "-H", "near,far"])
+            .env("WEFT_TRANSPORTS", "all")
+            .env("WEFT_VERBOSE", "1")
+            .env("WEFT_VERBS_PORTS", "nonesuch")
+    };
+    let without_ucx = || without_verbs().env("UCX_TLS", "tcp").env("UCX_NET_DEVICES", "lo");
+    for (chosen, job) in [("ucx", without_verbs()), ("ofi", without_ucx())] {
+        batch.add(&format!("choice: {chosen}"), job, move |finished, traffic| {
+            let finished = finished.succeeded().reported(&format!("shm,{chosen},tcp\n"));
+            assert!(!finished.stderr.contains("warning"), "{finished}");
+            traffic.was_all_rdma();
+        });
+    }
+    let job = without_ucx().env("FI_PROVIDER", "tcp");
+    batch.add("choice: tcp", job, |finished, traffic| {
+        let finished = finished
+            .succeeded()
+            .reported("uses TCP, though its RDMA port rxe0:1 (RoCE) is active (verbs: ")
+            .reported("finds no RDMA device; ofi: ");
+        assert_eq!(finished.stderr.matches("warning").count(), 1, "{finished}");
+        assert!(traffic.packets() == 0 && traffic.tcp_segments() > 0);
+    });
+}
