@@ -70,7 +70,7 @@ fn the_contract_holds() {
     }
 }
 
-/// Debian's libraries are slow to start, so they run one program of each area.
+/// Debian's libraries also run on Soft-RoCE, so here they get one program of each area.
 #[test]
 fn the_portable_programs_pass() {
     const ON_ALL: [&str; 6] = [
