@@ -70,24 +70,13 @@ fn the_contract_holds() {
     }
 }
 
-/// Debian's libraries also run on Soft-RoCE, so here they get one program of each area.
 #[test]
 fn the_portable_programs_pass() {
-    const ON_ALL: [&str; 6] = [
-        "p2p/random.c",
-        "p2p/progress.c",
-        "datatype/transfers.c",
-        "collectives/intra.c",
-        "rma/transfers.c",
-        "network/sizes.c",
-    ];
     let libraries = Library::all();
     for &(source, ranks) in super::PORTABLE {
-        let program = Program::new(source);
+        let program = Program::light(source);
         for library in &libraries {
-            if library.prefix.is_some() || ON_ALL.contains(&source) {
-                library.carry(program.job(ranks)).passes();
-            }
+            library.carry(program.job(ranks)).passes();
         }
     }
 }

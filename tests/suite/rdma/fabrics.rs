@@ -3,13 +3,13 @@
 use weft_tests::Job;
 use weft_tests::softroce::Batch;
 
-/// Programs of each area, with their cases if not all are run. All run over the TCP back ends.
-const PROGRAMS: &[(&str, &[&str])] = &[
-    ("p2p/nonblocking.c", &[]),
-    ("datatype/transfers.c", &[]),
-    ("collectives/intra.c", &[]),
-    ("rma/transfers.c", &[]),
-    ("rdma/pages.c", &[]),
+/// One program of each area. The rest run over the TCP back ends.
+const PROGRAMS: [&str; 5] = [
+    "p2p/nonblocking.c",
+    "datatype/transfers.c",
+    "collectives/intra.c",
+    "rma/transfers.c",
+    "rdma/pages.c",
 ];
 
 /// Keeps each library to one device, and within what Soft-RoCE has.
@@ -28,15 +28,22 @@ pub fn add(batch: &mut Batch) {
         let over = |job| on_the_device(job).env("WEFT_TRANSPORTS", transport);
         let contract = Job::new(env!("CARGO_BIN_EXE_fabric_contract"), 1);
         let name = format!("{transport}: the contract");
-        batch.add(&name, over(contract.args([transport, "1000"])), |finished, traffic| {
-            finished.succeeded().printed("all passed");
-            traffic.was_all_rdma();
-        });
-        for &(source, cases) in PROGRAMS {
-            let job = batch.program(source).job(2).args(cases);
+        batch.add(
+            &name,
+            over(contract.args([transport, "1000"])),
+            |finished, traffic| {
+                finished.succeeded().printed("all passed");
+                traffic.was_all_rdma();
+            },
+        );
+        for source in PROGRAMS {
+            let job = batch.program(source).job(2);
             batch.add_passing(&format!("{transport}: {source}"), over(job));
         }
-        let job = batch.program("rdma/atomics.c").job(3).args(["by_the_devices"]);
+        let job = batch
+            .program("rdma/atomics.c")
+            .job(3)
+            .args(["by_the_devices"]);
         let job = job.launcher_flags(["--launcher", "fork", "-H", "near:2,far"]);
         let job = on_the_device(job).env("WEFT_TRANSPORTS", format!("shm,{transport}"));
         batch.add_passing(&format!("{transport}: atomics"), job);
@@ -54,13 +61,23 @@ fn choices(batch: &mut Batch) {
             .env("WEFT_VERBOSE", "1")
             .env("WEFT_VERBS_PORTS", "nonesuch")
     };
-    let without_ucx = || without_verbs().env("UCX_TLS", "tcp").env("UCX_NET_DEVICES", "lo");
+    let without_ucx = || {
+        without_verbs()
+            .env("UCX_TLS", "tcp")
+            .env("UCX_NET_DEVICES", "lo")
+    };
     for (chosen, job) in [("ucx", without_verbs()), ("ofi", without_ucx())] {
-        batch.add(&format!("choice: {chosen}"), job, move |finished, traffic| {
-            let finished = finished.succeeded().reported(&format!("shm,{chosen},tcp\n"));
-            assert!(!finished.stderr.contains("warning"), "{finished}");
-            traffic.was_all_rdma();
-        });
+        batch.add(
+            &format!("choice: {chosen}"),
+            job,
+            move |finished, traffic| {
+                let finished = finished
+                    .succeeded()
+                    .reported(&format!("shm,{chosen},tcp\n"));
+                assert!(!finished.stderr.contains("warning"), "{finished}");
+                traffic.was_all_rdma();
+            },
+        );
     }
     let job = without_ucx().env("FI_PROVIDER", "tcp");
     batch.add("choice: tcp", job, |finished, traffic| {

@@ -1,5 +1,7 @@
 //! The RDMA transports on Soft-RoCE. One boot of the virtual machine serves them all.
 
+#[cfg(feature = "fabrics")]
+mod fabrics;
 #[cfg(feature = "verbs")]
 mod verbs;
 
@@ -15,6 +17,8 @@ fn on_soft_roce() {
     the_counters_tell_tcp_from_rdma(&mut batch);
     #[cfg(feature = "verbs")]
     verbs::add(&mut batch);
+    #[cfg(feature = "fabrics")]
+    fabrics::add(&mut batch);
     batch.run();
 }
 

@@ -12,7 +12,7 @@ pub fn ucx(site: &Site) -> io::Result<Opened> {
         job_size: site.job_size,
         needs_rdma: !site.settings.transports.names("ucx"),
         has_rdma_port: !site.rdma_ports.is_empty(),
-        cache: weft_registration::Limits::up_to(1 << 30),
+        cache: weft_registration::Limits::up_to(site.settings.registration_cache.0),
     })
 }
 
