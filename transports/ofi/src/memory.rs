@@ -63,9 +63,16 @@ impl Registrar {
         self.last_key = self.last_key.wrapping_add(1);
         let (domain, key) = (self.domain.domain.0, self.last_key.into());
         let (start, len) = (bytes.start as *const c_void, bytes.len());
-        // SAFETY: the domain is open. Registering does not touch the memory.
-        let region = Object::open("fi_mr_reg", |it| unsafe {
-            call!(domain, mr: reg(start, len, rights, 0, key, 0, it, null_mut()))
+        let region = Object::open("fi_mr_reg", |it| {
+            // SAFETY: the domain is open. Registering does not touch the memory.
+            let register = |rights| unsafe {
+                call!(domain, mr: reg(start, len, rights, 0, key, 0, it, null_mut()))
+            };
+            match register(rights) {
+                // RxM wants distinct keys, and Soft-RoCE gives none to memory that is closed to peers.
+                code if code == -(FI_ENOKEY as i32) => register(rights | FI_REMOTE_READ),
+                code => code,
+            }
         })?;
         let duties = self.domain.offer.duties();
         if duties & FI_MR_ENDPOINT != 0 {

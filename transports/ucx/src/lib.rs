@@ -16,6 +16,7 @@ use std::os::fd::RawFd;
 use std::ptr::null_mut;
 use std::rc::Rc;
 
+use rustc_hash::FxHashMap;
 use weft_fabric::{
     Driver, Exposure, Fabric, Head, Limits, Operation, Posted, Registrations, Report, Sleep,
 };
@@ -77,6 +78,7 @@ pub fn open(config: Config) -> io::Result<Opened> {
             is_rdma,
             has_atomics: networks.iter().any(|it| context::has_atomics(it)),
             endpoints: Vec::new(),
+            addresses: FxHashMap::default(),
             closing: Vec::new(),
             congestion: None,
             buffers: Vec::new(),
@@ -100,6 +102,8 @@ struct Ucx {
     has_atomics: bool,
     /// By link. Null if it is not open.
     endpoints: Vec<ucp_ep_h>,
+    /// Those of the peers whose links have not been used yet.
+    addresses: FxHashMap<u32, Vec<u8>>,
     /// The requests of endpoints that are closing.
     closing: Vec<*mut c_void>,
     /// The request of a flush that could not complete at once.
@@ -116,6 +120,19 @@ impl Ucx {
 
     fn memory(&mut self) -> &mut Registrations<Mapper> {
         &mut self.open.as_mut().expect("no call follows the shutdown").1
+    }
+
+    /// Made on first use. One without traffic could still be connecting when its peer leaves, and
+    /// UCX 1.13 aborts if it is closed then.
+    #[inline]
+    fn endpoint(&mut self, link: Link) -> io::Result<ucp_ep_h> {
+        let place = link.0 as usize;
+        if self.endpoints[place].is_null() {
+            let address = self.addresses.remove(&link.0);
+            let address = address.ok_or(io::ErrorKind::NotConnected)?;
+            self.endpoints[place] = self.worker().connect(&address)?;
+        }
+        Ok(self.endpoints[place])
     }
 
     fn close(&mut self, link: usize, delivers: bool) {
@@ -170,10 +187,9 @@ impl Driver for Ucx {
     }
 
     fn connect(&mut self, link: Link, address: &[u8]) -> io::Result<()> {
-        let link = link.0 as usize;
-        self.endpoints
-            .resize(self.endpoints.len().max(link + 1), null_mut());
-        self.endpoints[link] = self.worker().connect(address)?;
+        let count = self.endpoints.len().max(link.0 as usize + 1);
+        self.endpoints.resize(count, null_mut());
+        self.addresses.insert(link.0, address.to_vec());
         Ok(())
     }
 
@@ -254,8 +270,7 @@ impl Driver for Ucx {
             return Ok(());
         }
         // SAFETY: the link is open, and the key came over it.
-        let unpacked =
-            unsafe { RemoteKey::unpack(self.ucp, self.endpoints[link.0 as usize], long_key) };
+        let unpacked = unsafe { RemoteKey::unpack(self.ucp, self.endpoint(link)?, long_key) };
         unpacked.map(|unpacked| self.keys.insert(link, key, unpacked))
     }
 

@@ -26,6 +26,9 @@ impl Ucx {
             ..Default::default()
         };
         let (endpoint, head) = (self.endpoints[link.0 as usize], std::ptr::from_ref(head));
+        if endpoint.is_null() {
+            return false;
+        }
         let (data, len) = (payload.as_ptr().cast(), payload.len());
         // SAFETY: the link is open. With that flag UCX either copies it all or takes nothing.
         let outcome = unsafe {
@@ -60,7 +63,7 @@ impl Ucx {
             operation.hold.get_or_insert_default().key = Some(known.clone());
         }
         operation.scratch[0] = self.worker().mailbox_address() as usize;
-        let (ucp, endpoint) = (self.ucp, self.endpoints[operation.link.0 as usize]);
+        let (ucp, endpoint) = (self.ucp, self.endpoint(operation.link)?);
         let (local, len) = (operation.local.address as *mut c_void, operation.local.len);
         let registered = if operation.descriptor == 0 {
             0
