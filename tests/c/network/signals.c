@@ -1,7 +1,8 @@
-/* A fabric's library must leave the program its signal handlers, its signal stack and its environment. */
+/* A fabric's library must leave the program its signals, its environment and its C library. */
 #include "check.h"
 
 #include <signal.h>
+#include <sys/mman.h>
 
 static struct sigaction before[32];
 
@@ -25,6 +26,13 @@ static void all_is_as_before(void)
     CHECK(getenv("FI_MR_CACHE_MAX_COUNT") == NULL);
 }
 
+static void pages_still_move(void)
+{
+    enum { PAGE = 4096 };
+    char *pages = mmap(NULL, 2 * PAGE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(mremap(pages, PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, pages + PAGE) == pages + PAGE);
+}
+
 int main(int argc, char **argv)
 {
     signal(SIGSEGV, on_signal);
@@ -33,5 +41,6 @@ int main(int argc, char **argv)
         sigaction(number, NULL, &before[number]);
     test_init(argc, argv);
     RUN(all_is_as_before);
+    RUN(pages_still_move);
     return test_finish();
 }

@@ -44,8 +44,8 @@ impl<D: Driver> Fabric<D> {
                     payload,
                     receipt,
                 } => self.arrive(head, payload, Keeper::Library { receipt }),
-                // SAFETY: it was boxed when it was posted, and the driver gives it back once.
                 Report::Finished(it, outcome) => {
+                    // SAFETY: it was boxed when it was posted, and the driver gives it back once.
                     self.conclude(unsafe { Box::from_raw(it) }, outcome)
                 }
                 Report::Lost(link, cause) => self.lose(link, cause),

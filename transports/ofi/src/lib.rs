@@ -45,7 +45,8 @@ pub struct Config<'a> {
 
 /// Loads libfabric, whose providers may set signal handlers and start threads.
 pub fn open(config: Config) -> io::Result<Opened> {
-    let offer = without_providers_cache(|| Offer::best(&config))?;
+    // A provider's own cache would keep memory open to peers, for writing too, after Weft has closed it.
+    let offer = weft_fabric::with_default("FI_MR_CACHE_MAX_COUNT", "0", || Offer::best(&config))?;
     let description = offer.describe();
     let explain = |cause| io::Error::other(format!("{description}: {cause}"));
     let ofi = Ofi::open(offer, &config).map_err(explain)?;
@@ -54,23 +55,6 @@ pub fn open(config: Config) -> io::Result<Opened> {
         start: Fabric::prepare(Driving(Some(ofi))).map_err(explain)?,
         description,
     })
-}
-
-/// A provider's own cache would keep memory open to peers, for writing too, after Weft has closed
-/// it. libfabric reads this setting once, in its first call, and has no other way to take it.
-fn without_providers_cache<T>(first_call: impl FnOnce() -> T) -> T {
-    const SETTING: &str = "FI_MR_CACHE_MAX_COUNT";
-    if std::env::var_os(SETTING).is_some() {
-        return first_call();
-    }
-    // SAFETY: a thread that read the environment during MPI's start would race with every MPI, and
-    // with libfabric's providers, which set variables too.
-    unsafe {
-        std::env::set_var(SETTING, "0");
-        let outcome = first_call();
-        std::env::remove_var(SETTING);
-        outcome
-    }
 }
 
 struct Ofi {

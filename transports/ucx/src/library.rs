@@ -8,11 +8,14 @@ use weft_ucx_sys::*;
 
 const LIBRARY: &str = "libucp.so.0";
 
-/// It is never unloaded: it has patched the C library, and may have a thread.
+/// It is never unloaded: it may have a thread, and handlers that run at exit.
 pub fn load() -> io::Result<&'static Ucp> {
     static UCP: OnceLock<Result<Ucp, String>> = OnceLock::new();
     // SAFETY: the library of that name has the interface of the headers.
-    let loaded = UCP.get_or_init(|| unsafe { Ucp::new(LIBRARY) }.map_err(|it| it.to_string()));
+    let open = || unsafe { Ucp::new(LIBRARY) }.map_err(|it| it.to_string());
+    // UCX would patch the C library for its caches, and 1.13 breaks the program's mremap that way.
+    let loaded =
+        UCP.get_or_init(|| weft_fabric::with_default("UCX_MEM_MMAP_HOOK_MODE", "none", open));
     loaded.as_ref().map_err(|it| io::Error::other(it.clone()))
 }
 
