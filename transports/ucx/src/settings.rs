@@ -31,6 +31,10 @@ impl Settings {
         if has_rdma_port && version < (1, 16) {
             settings.prefer("IB_", "REG_METHODS", c"direct", version);
         }
+        // Otherwise a forked child would lack all of the program's memory that is in the cache.
+        if has_rdma_port && kernel_copies_pinned_pages() {
+            settings.prefer("IB_", "FORK_INIT", c"n", version);
+        }
         // The default of 8K takes eight system calls for what its receiver could take in one.
         if !has_rdma_port && std::env::var_os("UCX_TCP_RX_SEG_SIZE").is_none() {
             settings.prefer("TCP_", "TX_SEG_SIZE", c"64K", version);
@@ -51,6 +55,13 @@ impl Settings {
                 .ucp_config_modify(self.handle, name.as_ptr(), value.as_ptr())
         };
     }
+}
+
+/// Since 5.12, Linux gives a forked child its own copy of such pages at once.
+fn kernel_copies_pinned_pages() -> bool {
+    let release = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
+    let mut numbers = release.split(['.', '-']).map(|it| it.parse::<u32>().ok());
+    (numbers.next().flatten(), numbers.next().flatten()) >= (Some(5), Some(12))
 }
 
 impl Drop for Settings {
