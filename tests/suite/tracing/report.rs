@@ -87,7 +87,7 @@ fn a_million_events_can_be_explored_and_names_stay_text() {
     page.mouse("Moved", "timeline", [640.0, 10.0]);
     page.mouse("Released", "timeline", [640.0, 10.0]);
     assert_ne!(page.text("range"), whole);
-    (0..4).for_each(|_| page.click("zoom-in"));
+    (0..6).for_each(|_| page.click("zoom-in"));
     assert!(page.text("detail").contains(" in view"));
     page.mouse("Moved", "timeline", [600.0, 10.0]);
     assert!(page.text("tooltip").contains("\nrank 0 on "));

@@ -180,8 +180,8 @@ impl Trace {
     /// Collective, so a rank that cannot write goes on to the end, and rank 0 reports it.
     pub fn finish(mut self, began: u64) -> Result<()> {
         let (crew, job, archive) = (self.crew, self.crew.runtime.job(), self.archive);
-        self.threads.iter_mut().for_each(|it| it.close(&archive));
         let ended = clock::now();
+        self.threads.iter_mut().for_each(|it| it.close(&archive));
         let offsets = [self.first_offset, clock::measure_offset(crew)?];
         let events: weft_otf2::Result<Vec<_>> =
             self.threads.iter().map(|it| it.events.clone()).collect();
