@@ -55,6 +55,8 @@ pub(super) struct Status {
     pub finished: AtomicU64,
     /// The run in which this rank is having a long wait, and the root that it was given.
     pub claim: AtomicU64,
+    /// The last step in which this rank has shown addresses, and for which collective.
+    pub shown: AtomicU64,
     /// On a crowded node: the step whose notes this rank waits for, or 0, and whose they are.
     pub awaited_step: AtomicU64,
     pub awaited_writers: [AtomicU32; 2],

@@ -3,16 +3,17 @@
 //! The system may deny that at any time, so every run ends with the ranks' reports of what failed.
 
 use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
 
 use bytemuck::{Pod, Zeroable};
 use smallvec::{SmallVec, smallvec};
 
 use super::run::{Run, different_roots};
-use crate::Result;
 use crate::coll::exchange::Exchange;
 use crate::coll::span::{self, Pieces, Span};
 use crate::coll::team::{Team, Transfers};
 use crate::coll::{Algorithm, Collective, Partition, Reduction};
+use crate::{Result, error};
 
 /// A share of a copy that is shorter than this is not worth its system call.
 const SHORTEST_SHARE: usize = 8 << 10;
@@ -66,6 +67,29 @@ fn receivers_share(collective: Collective, ranks: u32, len: usize) -> usize {
     }
 }
 
+impl Run<'_> {
+    /// Says that this rank's note of `step` holds the addresses of its buffers in `collective`.
+    fn show(&self, step: u64, collective: Collective) {
+        let shown = &self.board.status(self.board.me).shown;
+        // Relaxed: posting the note publishes this too.
+        shown.store(step << u8::BITS | collective as u64, Relaxed);
+    }
+
+    /// Fails if the note of `peer` is a program's data, or the addresses of another collective's
+    /// buffers. Ask only before a copy, when a peer in the same call waits for this rank's report.
+    fn require_same_call(&self, peer: u32) -> Result<()> {
+        // Relaxed: acquired with the peer's note.
+        let shown = |rank| self.board.status(rank).shown.load(Relaxed);
+        if shown(peer) == shown(self.board.me) {
+            return Ok(());
+        }
+        Err(error!(
+            Other,
+            "the ranks do not all make the same collective call with the same counts"
+        ))
+    }
+}
+
 impl Team<'_> {
     /// Copies between `local` and as many bytes at `address` in `peer`. False if that is denied.
     fn copy_remote(&self, peer: u32, address: usize, local: Span, writes: bool) -> bool {
@@ -106,6 +130,7 @@ impl Team<'_> {
         let (places, reports) = (run.next_step(), run.next_step());
         let (me, size) = (self.me(), self.size());
         run.stay_for_reports();
+        run.show(places, collective);
         let root = root_number(exchange.root);
         // With a root a rank either sends or receives, and without one only receivers copy.
         let (shown, visitors) = if targets.is_empty() {
@@ -183,6 +208,10 @@ impl Team<'_> {
                     Err(span::truncated(len, room))
                 });
             } else if !share.is_empty() {
+                if let Err(error) = run.require_same_call(peer) {
+                    outcome = Err(error);
+                    continue;
+                }
                 let local = block
                     .contiguous()
                     .filter(|_| theirs.address != 0)
@@ -241,14 +270,15 @@ impl Team<'_> {
         delivery: Delivery,
     ) -> Result<bool> {
         let everyone = 0..self.size();
-        let root = if let Delivery::Root(root) = delivery {
-            Some(root)
-        } else {
-            None
+        let (collective, root) = match delivery {
+            Delivery::Itself => (Collective::ReduceScatter, None),
+            Delivery::Root(root) => (Collective::Reduce, Some(root)),
+            Delivery::All => (Collective::Allreduce, None),
         };
         let run = self.run(2, root);
         let (places, reports) = (run.next_step(), run.next_step());
         run.stay_for_reports();
+        run.show(places, collective);
         let has_output = output.len > 0 && root.is_none_or(|root| root == self.me());
         let is_in_place =
             has_output && output.start.addr().wrapping_sub(input.start.addr()) < input.len;
@@ -279,6 +309,7 @@ impl Team<'_> {
         if operands.iter().any(|theirs| theirs.is_in_place != 0) {
             return Ok(false);
         }
+        (run.board.others()).try_for_each(|rank| run.require_same_call(rank))?;
 
         let reduced = self.reduce_part(
             &operands,
