@@ -28,6 +28,15 @@ impl Memory {
         Ok(Self(lines))
     }
 
+    /// If a peer sends less than is due, the rest of a buffer reaches the program as it is.
+    fn zeroed(len: usize) -> Result<Self> {
+        let mut memory = Self::new(len)?;
+        let Span { start, len } = memory.span();
+        // SAFETY: the span is the allocation.
+        unsafe { start.write_bytes(0, len) };
+        Ok(memory)
+    }
+
     fn len(&self) -> usize {
         self.0.capacity() * size_of::<Line>()
     }
@@ -49,7 +58,7 @@ impl Pool {
         let mut idle = self.0.borrow_mut();
         let mut memory = match idle.iter().position(|memory| memory.len() >= len) {
             Some(index) => idle.remove(index),
-            None => Memory::new(len)?,
+            None => Memory::zeroed(len)?,
         };
         Ok(Scratch {
             span: memory.span().at(0, len),
