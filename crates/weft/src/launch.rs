@@ -13,6 +13,8 @@ use weft_core::error;
 use crate::{Comm, Error, Result, run};
 
 const LAUNCHER_NAME: &str = "weft-own-mpiexec";
+/// Names the test that a process is a rank of. A whole test binary under mpiexec is none.
+const TEST_VARIABLE: &str = "RUST_WEFT_TEST";
 /// Each rank of a test prints this, so that a job which ran no test cannot pass.
 const PASSED: &str = "weft: this rank has passed";
 
@@ -60,8 +62,14 @@ pub fn launch<T, E: From<Error>>(
 }
 
 /// Runs the test at `path` as a job of each size, or this rank's part of it.
-pub fn test<R: Termination>(path: &str, sizes: &[usize], timeout: u32, body: fn(&Comm) -> R) {
-    if env::var_os(weft_bootstrap::variables::LAUNCHER).is_some() {
+pub fn test<R: Termination>(
+    path: &str,
+    sizes: &[usize],
+    timeout: u32,
+    variables: &[(&str, &str)],
+    body: fn(&Comm) -> R,
+) {
+    if env::var_os(TEST_VARIABLE).is_some_and(|test| test == path) {
         let outcome = run(|world| match body(world).report() {
             ExitCode::SUCCESS => Result::<()>::Ok(()),
             _ => process::exit(1),
@@ -83,6 +91,8 @@ pub fn test<R: Termination>(path: &str, sizes: &[usize], timeout: u32, body: fn(
                 "--quiet",
             ])
             .env("MPIEXEC_TIMEOUT", timeout.to_string())
+            .env(TEST_VARIABLE, path)
+            .envs(variables.iter().copied())
             .output()
             .expect("the test binary can be run again");
         let [out, errors] = [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));

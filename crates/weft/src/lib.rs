@@ -32,7 +32,9 @@
 //! - A panic that would abandon an operation under way ends the job instead.
 //!
 //! Ranks that disagree on types, lengths or order get errors, wrong numbers or a hang, but no
-//! undefined behaviour. Any thread may make any call.
+//! undefined behaviour. The exception is a rank that answers the making of a communicator, window
+//! or file with other collectives, whose data is then trusted as Weft's own. Any thread may make
+//! any call.
 
 #![warn(missing_docs)]
 
@@ -73,7 +75,8 @@ pub use weft_derive::Data;
 /// Makes a function of the world communicator a test that plain `cargo test` runs as a job.
 ///
 /// `ranks` is a number or a list of them, 2 by default. After `timeout` seconds, 120 by default,
-/// the test fails with the call that each rank waits in.
+/// the test fails with the call that each rank waits in. `env = [("NAME", "VALUE")]` gives the
+/// job variables, such as Weft's settings.
 ///
 /// ```
 /// #[weft::test(ranks = [1, 4], timeout = 30)]

@@ -10,7 +10,7 @@ use std::pin::Pin;
 use std::sync::{Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::task::{Context, Poll, Waker};
 
-use weft_core::{Mode, RequestId};
+use weft_core::{Mode, RequestId, error};
 
 use crate::buffer::Raw;
 use crate::buffer::sealed::Writable;
@@ -26,7 +26,8 @@ const EAGER_POLLS: u32 = 1000;
 /// An operation that owns its buffer. Awaiting it gives the buffer back, with a receive's status.
 ///
 /// The operation is under way from the start, and needs no particular executor. Dropping a receive
-/// cancels it, or discards its message if it has one. Other operations go on when dropped.
+/// cancels it, or discards its message if it has one. Other operations go on when dropped. One
+/// that is unfinished when [`run`](crate::run) returns gives an error.
 ///
 /// ```
 /// # weft::launch(2, |world| futures_lite::future::block_on(async {
@@ -125,6 +126,10 @@ impl<T: Data> Pending<T> {
     fn conclude(&mut self) -> Result<(Vec<T>, Status)> {
         let (request, items) = self.state.take().expect("it has not ended before");
         finish("wait", |stay| {
+            if !stay.is_running() && is_pending(stay.engine(), request) {
+                // The engine still has the items, so they are leaked.
+                return Err(error!(Other, "still unfinished after weft::run"));
+            }
             let completion = stay.engine().wait(request)?;
             let items = ManuallyDrop::into_inner(items);
             Ok((items, Status::new(completion.into_result()?)))
@@ -140,8 +145,10 @@ impl<T: Data> Future for Pending<T> {
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
         let (request, _) = *self.state.as_ref().expect("it has not ended before");
         let goes_on = inside(|stay| {
-            stay.engine().progress();
-            is_pending(stay.engine(), request)
+            stay.is_running() && {
+                stay.engine().progress();
+                is_pending(stay.engine(), request)
+            }
         });
         if !goes_on {
             return Poll::Ready(self.conclude());
@@ -182,7 +189,7 @@ fn watched() -> MutexGuard<'static, Vec<(RequestId, Waker)>> {
 }
 
 /// Has a thread wait in the engine and wake the future, so that the executor can sleep. False if
-/// there is no such thread.
+/// there is no such thread, or the rank has left its job.
 fn watch(request: RequestId, waker: Waker) -> bool {
     static HAS_WATCHER: OnceLock<bool> = OnceLock::new();
     let thread = || std::thread::Builder::new().name("weft-futures".into());
@@ -195,7 +202,7 @@ fn watch(request: RequestId, waker: Waker) -> bool {
     drop(list);
     MORE_TO_WATCH.notify_one();
     // Leaving the gate wakes the watcher, which may have missed the end of this request.
-    inside(|_| true)
+    inside(Stay::is_running)
 }
 
 fn wake_for_ever() {
@@ -203,7 +210,8 @@ fn wake_for_ever() {
         let (engine, mut ended) = (stay.engine(), Vec::new());
         engine.set_call("a future");
         engine.wait_until(|| {
-            let has_ended = |it: &mut (RequestId, Waker)| !is_pending(engine, it.0);
+            let has_ended =
+                |it: &mut (RequestId, Waker)| !stay.is_running() || !is_pending(engine, it.0);
             ended.extend(watched().extract_if(.., has_ended));
             !ended.is_empty() || !stay.is_running()
         });

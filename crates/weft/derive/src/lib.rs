@@ -2,7 +2,7 @@
 
 use proc_macro::TokenStream;
 use proc_macro2::TokenStream as Tokens;
-use quote::{ToTokens, quote};
+use quote::{ToTokens, format_ident, quote};
 use syn::{DeriveInput, Error, Expr, ItemFn, parse_macro_input, parse_quote};
 
 #[proc_macro_derive(Data)]
@@ -19,6 +19,7 @@ fn implement_data(mut input: DeriveInput) -> syn::Result<Tokens> {
     };
     let members = Vec::from_iter(fields.members());
     let types = Vec::from_iter(fields.iter().map(|field| &field.ty));
+    let values = Vec::from_iter((0..types.len()).map(|index| format_ident!("__field{index}")));
     let private = quote!(::weft::__private);
 
     // A static would be shared by all instances of a generic type.
@@ -49,6 +50,8 @@ fn implement_data(mut input: DeriveInput) -> syn::Result<Tokens> {
             )),*]);
 
             fn describe() -> #private::Datatype {
+                // An attribute macro that runs after this one must not add or change a field.
+                let _ = |Self { #(#members: #values),* }: Self| -> (#(#types,)*) { (#(#values,)*) };
                 #private::structure::<Self>(&[#((
                     ::core::mem::offset_of!(Self, #members),
                     <#types as #private::Field>::describe(),
@@ -65,7 +68,7 @@ fn implement_data(mut input: DeriveInput) -> syn::Result<Tokens> {
 
 #[proc_macro_attribute]
 pub fn test(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    let (mut sizes, mut timeout) = (quote!([2]), quote!(120));
+    let (mut sizes, mut timeout, mut variables) = (quote!([2]), quote!(120), quote!([]));
     let options = syn::meta::parser(|option| {
         if option.path.is_ident("ranks") {
             sizes = match option.value()?.parse()? {
@@ -74,10 +77,13 @@ pub fn test(arguments: TokenStream, item: TokenStream) -> TokenStream {
             };
         } else if option.path.is_ident("timeout") {
             timeout = option.value()?.parse::<Expr>()?.into_token_stream();
+        } else if option.path.is_ident("env") {
+            variables = option.value()?.parse::<Expr>()?.into_token_stream();
         } else {
-            return Err(
-                option.error("expected `ranks = N`, `ranks = [N, M]` or `timeout = SECONDS`")
-            );
+            return Err(option.error(
+                "expected `ranks = N`, `ranks = [N, M]`, `timeout = SECONDS` or \
+                 `env = [(NAME, VALUE)]`",
+            ));
         }
         Ok(())
     });
@@ -90,7 +96,7 @@ pub fn test(arguments: TokenStream, item: TokenStream) -> TokenStream {
         fn #name() {
             #body
             let path = ::core::concat!(::core::module_path!(), "::", ::core::stringify!(#name));
-            ::weft::__private::test(path, &#sizes, #timeout, #name);
+            ::weft::__private::test(path, &#sizes, #timeout, &#variables, #name);
         }
     };
     test.into()

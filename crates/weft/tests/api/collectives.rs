@@ -1,6 +1,3 @@
-use std::sync::mpsc;
-use std::time::Duration;
-
 use weft::op::{BitAnd, BitOr, BitXor, Custom, Max, Min, Product, Sum};
 use weft::{Comm, Data, ErrorClass, Layout, Result};
 
@@ -148,33 +145,61 @@ fn wrong_lengths_are_refused_before_any_traffic(world: &Comm) -> Result<()> {
     world.barrier()
 }
 
-/// Each call is erroneous, and may fail, give anything or hang. So each has a thread, and the job
-/// ends by aborting. But nothing outside a buffer may change.
-#[weft::test]
-#[should_panic(expected = "exit status: 42")]
-fn ranks_that_disagree_on_a_length_stay_inside_their_buffers(world: &Comm) -> Result<()> {
+/// Rank 0 gives more items than rank 1. `outcomes` are rank 0's, call by call.
+fn disagree_on_lengths(world: &Comm, outcomes: [Option<ErrorClass>; 3]) -> Result<()> {
     type Call = fn(&Comm, &[u64], &mut [u64]) -> Result<()>;
     let calls: [(usize, Call); 3] = [
         (1, |comm, _, room| comm.broadcast(room, 0)),
         (1, |comm, ones, room| comm.all_reduce(ones, room, Sum)),
         (2, |comm, ones, room| comm.all_gather(ones, room)),
     ];
-    let ((ending, ends), mut guards) = (mpsc::channel(), Vec::new());
-    for lens in [[1, 3], [200, 100], [300_000, 400_000], [400_000, 300_000]] {
-        for (blocks, call) in calls {
-            let (comm, len, ending) = (world.duplicate()?, lens[world.rank()], ending.clone());
-            comm.barrier()?;
-            let (room, guard) = vec![7; 3 * len + 8].leak().split_at_mut(blocks * len);
-            guards.push(guard);
-            std::thread::spawn(move || ending.send(call(&comm, &vec![1; len], room)));
+    for lens in [[3, 1], [200, 100], [300_100, 300_000]] {
+        for ((blocks, call), outcome) in calls.into_iter().zip(outcomes) {
+            let len = lens[world.rank()];
+            let mut all = vec![7 + world.rank() as u64; 3 * len + 8];
+            let (room, guard) = all.split_at_mut(blocks * len);
+            let error = call(world, &vec![1; len], room).err();
+            let expected = [outcome, Some(ErrorClass::Truncate)][world.rank()];
+            assert_eq!(error.map(|it| it.class()), expected, "{lens:?}");
+            assert_eq!(world.all_reduce_value(1, Sum)?, 2);
+            assert!(guard.iter().all(|&item| item == 7 + world.rank() as u64));
         }
     }
-    drop(ending);
-    while ends.recv_timeout(Duration::from_secs(2)).is_ok() {}
+    Ok(())
+}
+
+#[weft::test(env = [("WEFT_COLL_ALGORITHM", "shared")])]
+fn lengths_that_differ_are_errors_in_shared_memory(world: &Comm) -> Result<()> {
+    let count = Some(ErrorClass::Count);
+    disagree_on_lengths(world, [None, count, count])
+}
+
+#[weft::test(env = [("WEFT_COLL_ALGORITHM", "single_copy")])]
+fn lengths_that_differ_are_errors_in_single_copy(world: &Comm) -> Result<()> {
+    disagree_on_lengths(world, [None, Some(ErrorClass::Count), None])
+}
+
+#[weft::test(env = [("WEFT_COLL_ALGORITHM", "single_copy")])]
+fn a_rank_in_another_collective_is_not_written_to(world: &Comm) -> Result<()> {
+    let (ones, mut room) = (vec![1u64; 100_000], vec![7; 100_000]);
+    let outcome = match world.rank() {
+        0 => world.reduce_scatter(&ones, &mut room[..50_000], Sum),
+        _ => world.all_reduce(&ones, &mut room, Sum),
+    };
     world.barrier()?;
-    assert!(guards.concat().iter().all(|&item| item == 7));
-    world.barrier()?;
-    weft::abort(42)
+    assert!(room.iter().all(|&item| item == 7));
+    fails(outcome, ErrorClass::Other, "the same collective call");
+    Ok(())
+}
+
+/// glibc's variable fills new allocations, so that one that is not cleared shows.
+#[weft::test(env = [("WEFT_COLL_ALGORITHM", "pipeline"), ("MALLOC_PERTURB_", "165")])]
+fn a_short_broadcast_delivers_no_uninitialised_memory(world: &Comm) -> Result<()> {
+    let (mut all, count) = (vec![7u64; 1000], [2, 500][world.rank()]);
+    world.broadcast(&mut Layout::strided(count, 1, 2)?.of_mut(&mut all)?, 0)?;
+    assert_eq!(all[..4], [7; 4]);
+    assert_eq!(all[4..], [[7, 7], [0, 7]][world.rank()].repeat(498));
+    Ok(())
 }
 
 #[weft::test(ranks = 6)]

@@ -49,14 +49,28 @@ fn abort_gives_its_code(_: &Comm) {
     weft::abort(7);
 }
 
+#[test]
+fn a_test_binary_under_mpiexec_still_runs_each_test_as_its_own_job() {
+    let mut tests = std::process::Command::new(std::env::current_exe().unwrap());
+    tests.arg("endings::abort_gives_its_code");
+    tests.arg("messages::bad_envelopes");
+    let output = tests.env("WEFT_LAUNCHER", "").output().unwrap();
+    let report = String::from_utf8_lossy(&output.stdout);
+    assert!(report.contains("ok. 2 passed"), "{report}");
+}
+
 /// The only test that joins a job in the test runner's own process.
 #[test]
 fn objects_that_outlive_the_job_refuse_calls() -> Result<()> {
-    let (world, window) =
-        weft::run(|world| Result::<_>::Ok((world.clone(), Window::<u8>::allocate(world, 1)?)))?;
+    let (world, window, receive) = weft::run(|world| {
+        let receive = world.receive_owned(vec![0u8], 0, 0)?;
+        Result::<_>::Ok((world.clone(), Window::<u8>::allocate(world, 1)?, receive))
+    })?;
     let other = weft::ErrorClass::Other;
     crate::fails(world.barrier(), other, "after weft::run");
     crate::fails(window.memory().load(0), other, "after weft::run");
+    let received = futures_lite::future::block_on(receive);
+    crate::fails(received, other, "after weft::run");
     crate::fails(weft::run(Comm::barrier), other, "already");
     Ok(())
 }
