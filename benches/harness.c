@@ -26,16 +26,21 @@ void bench_init(int argc, char **argv)
         MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &bench_rank);
     MPI_Comm_size(MPI_COMM_WORLD, &bench_ranks);
-    MPI_Comm_dup(MPI_COMM_WORLD, &control);
 
     const char *pattern = "^";
-    for (int option; (option = getopt(argc, argv, "r:t:")) != -1;) {
-        bench_check(option != '?', "an option (use -r REGEX and -t MILLISECONDS)");
+    for (int option; (option = getopt(argc, argv, "n:r:t:")) != -1;) {
+        bench_check(option != '?', "an option (use -n RANKS, -r REGEX and -t MILLISECONDS)");
         if (option == 'r')
             pattern = optarg;
+        else if (option == 'n')
+            bench_ranks = atoi(optarg);
         else
             seconds_per_row = atof(optarg) / 1e3;
     }
+    /* Ranks beyond those that -n names only make the job span nodes. */
+    MPI_Comm_split(MPI_COMM_WORLD, bench_rank < bench_ranks ? 0 : MPI_UNDEFINED, 0, &control);
+    if (control == MPI_COMM_NULL)
+        exit(MPI_Finalize());
     bench_check(seconds_per_row > 0, "the time given to -t");
     bench_check(regcomp(&selection, pattern, REG_EXTENDED | REG_NOSUB) == 0,
                 "the regular expression given to -r");
