@@ -286,6 +286,7 @@ impl<D: Driver> Transport for Fabric<D> {
 
     fn disconnect(&mut self, link: Link) {
         self.give_up(link);
+        self.await_transfers(link);
     }
 
     fn close(&mut self) -> bool {

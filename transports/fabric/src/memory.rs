@@ -1,11 +1,15 @@
 //! Puts, gets and atomics, and the exchange of keys that do not fit in 64 bits.
 
 use std::io;
+use std::time::{Duration, Instant};
 
 use weft_transport::{Atomic, Link, Remote, RemoteMemory, Span, Started, Token};
 
 use crate::buffers::SMALL;
 use crate::{Driver, Exposure, Fabric, Operation, Work, frame};
+
+/// How long a library gets to give back the transfers of a lost link. It may never do so.
+const GRACE: Duration = Duration::from_secs(1);
 
 impl<D: Driver> Fabric<D> {
     fn expose(&mut self, memory: Span, exposure: Exposure) -> Option<Remote> {
@@ -53,6 +57,21 @@ impl<D: Driver> Fabric<D> {
         self.connection(operation.link).transfers += 1;
         self.start(operation);
         Started::Pending
+    }
+
+    /// A library uses a transfer's memory until it gives the transfer back, on a lost link too.
+    #[cold]
+    pub(crate) fn await_transfers(&mut self, link: Link) {
+        let mut lost_at = None;
+        while self.connection(link).transfers != 0 && !self.is_shut_down {
+            if self.connection(link).is_lost
+                && lost_at.get_or_insert_with(Instant::now).elapsed() > GRACE
+            {
+                return;
+            }
+            self.advance();
+            std::thread::yield_now();
+        }
     }
 
     #[cold]
@@ -130,9 +149,6 @@ impl<D: Driver> RemoteMemory for Fabric<D> {
 
     /// Where the peer's library serves transfers, its helper thread does so while it computes.
     fn finish(&mut self, link: Link, _token: Token) {
-        while self.connection(link).transfers != 0 && !self.connection(link).is_lost {
-            self.advance();
-            std::thread::yield_now();
-        }
+        self.await_transfers(link);
     }
 }

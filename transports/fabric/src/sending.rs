@@ -190,7 +190,9 @@ impl<D: Driver> Fabric<D> {
         if let Work::Send = operation.work {
             connection.frames -= 1;
             connection.bytes -= local.len;
-        } else if !connection.is_lost {
+        } else if connection.is_lost {
+            connection.transfers -= 1;
+        } else {
             if operation.rest != 0 {
                 operation.advance();
                 // Not posted from here, so that a long run of pieces takes no stack.

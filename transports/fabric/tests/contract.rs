@@ -8,7 +8,9 @@ use std::rc::Rc;
 
 use weft_fabric::{Driver, Exposure, Fabric, Head, Limits, Operation, Posted, Report, Sleep, Work};
 use weft_transport::suite::Bed;
-use weft_transport::{Atomic, Capabilities, Event, Header, Link, Opened, Process, Remote, Span};
+use weft_transport::{
+    Atomic, Capabilities, Event, Header, Link, Opened, Process, Remote, Span, Started, Token,
+};
 
 const LONGEST_TRANSFER: usize = 70_001;
 const LONG_KEY: &[u8] = b"more than sixty-four bits";
@@ -201,4 +203,31 @@ fn a_rank_closes_only_when_its_peer_has_all_and_closes_too() {
         assert!(sender.poll().is_none() && receiver.poll().is_none());
         sender.close() & receiver.close()
     }));
+}
+
+#[test]
+fn a_get_leaves_its_buffer_alone_once_its_link_is_given_up() {
+    let source = vec![1u8; 3 * LONGEST_TRANSFER];
+    for turns in 0..30 {
+        let [mut reader, mut owner] = bed(2).endpoints.try_into().ok().unwrap();
+        let mut buffer = vec![0u8; source.len()];
+        let memory = owner.remote_memory().unwrap();
+        let from = memory.lend(source.as_ptr(), source.len()).unwrap();
+        let link = reader.connect(Process(1)).unwrap();
+        let to = Span::new(buffer.as_mut_ptr(), buffer.len());
+        let memory = reader.remote_memory().unwrap();
+        // SAFETY: both buffers outlast the last poll.
+        let started = unsafe { memory.get(link, from, to, Token(0)) };
+        assert_eq!(started, Started::Pending);
+        for _ in 0..turns {
+            owner.poll();
+            reader.poll();
+        }
+        reader.disconnect(link);
+        buffer.fill(0);
+        for _ in 0..30 {
+            reader.poll();
+        }
+        assert!(!buffer.contains(&1), "after {turns} turns");
+    }
 }
