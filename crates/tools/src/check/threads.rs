@@ -5,6 +5,11 @@ use std::path::Path;
 
 pub type ThreadId = i32;
 
+/// Whether a thread is the library's. Those of the program inherit its executable's name.
+fn is_own(name: &str) -> bool {
+    ["weft-helper", "weft-spawn", "weft-worker"].contains(&name.trim_end())
+}
+
 pub fn current() -> ThreadId {
     thread_local! {
         // SAFETY: `gettid` has no preconditions.
@@ -21,7 +26,7 @@ pub fn others_asleep(blocked: impl Fn(ThreadId) -> bool) -> Option<u64> {
         let task = task.ok()?;
         let (id, folder) = (task.file_name().to_str()?.parse().ok()?, task.path());
         let read = |file| fs::read_to_string(Path::join(&folder, file)).ok();
-        if blocked(id) || read("comm")?.starts_with("weft-") {
+        if blocked(id) || is_own(&read("comm")?) {
             continue;
         }
         // The number of the system call and its arguments, of which a futex's fourth is its timeout.
@@ -39,4 +44,15 @@ pub fn others_asleep(blocked: impl Fn(ThreadId) -> bool) -> Option<u64> {
             .sum::<u64>();
     }
     Some(switches)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_program_named_like_the_library_keeps_its_threads() {
+        assert!(is_own("weft-helper\n"));
+        assert!(!is_own("weft-demo\n"));
+    }
 }
