@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -22,6 +22,14 @@ pub fn run(Options { folder, output }: &Options) -> Result<()> {
     };
     let page = weft_report::page(&folder)?;
     let file = output.clone().unwrap_or_else(|| folder.join("report.html"));
+    let is_of_an_archive = ["otf2", "def", "evt"]
+        .iter()
+        .any(|it| file.extension() == Some(it.as_ref()));
+    ensure!(
+        !is_of_an_archive,
+        "{} is named like a part of a trace; choose another name for the page",
+        file.display()
+    );
     std::fs::write(&file, page).with_context(|| format!("cannot write {}", file.display()))?;
     Ok(writeln!(io::stdout(), "{}", file.display())?)
 }

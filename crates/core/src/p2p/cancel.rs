@@ -107,6 +107,10 @@ impl Exchange {
                     // SAFETY: the request holds the copy until its token is done.
                     unsafe { bulk.relocate(partner.route.link, id.token(), distance) };
                 }
+                // An offer that is still to be made must name the copy.
+                if self.requests[id].phase == Phase::Waiting {
+                    self.deregister(id);
+                }
             }
         }
     }

@@ -132,7 +132,13 @@ impl Loans {
             // A receive's buffer is often far longer than any message for it.
             let len = match loan.usage {
                 Use::Read => buffer.len(),
-                Use::Write => buffer.len().min(PIECE),
+                // Only its first page is sure to exist.
+                Use::Write => {
+                    let to_page_end = |start: *mut u8| PIECE - start.addr() % PIECE;
+                    buffer
+                        .len()
+                        .min(buffer.contiguous().map_or(PIECE, to_page_end))
+                }
             };
             // SAFETY: the caller's promise.
             let (hash, buffer) = (unsafe { hash(buffer, len) }, buffer.clone());

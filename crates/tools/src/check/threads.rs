@@ -36,6 +36,9 @@ pub fn others_asleep(blocked: impl Fn(ThreadId) -> bool) -> Option<u64> {
             return None;
         }
         let status = read("status")?;
+        if may_be_woken_from_outside(words.get(2)?, &status)? {
+            return None;
+        }
         let counts = status
             .lines()
             .filter_map(|line| line.split_once("ctxt_switches:"));
@@ -46,9 +49,39 @@ pub fn others_asleep(blocked: impl Fn(ThreadId) -> bool) -> Option<u64> {
     Some(switches)
 }
 
+/// Whether another process, or the handler of a signal, could end a thread's wait on a futex.
+fn may_be_woken_from_outside(operation: &str, status: &str) -> Option<bool> {
+    /// Runtimes catch these only to report a crash or to end the program. 32 and 33 are glibc's.
+    const ENDINGS: [i32; 14] = {
+        use libc::*;
+        [
+            SIGINT, SIGQUIT, SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE, SIGSEGV, SIGTERM, SIGXCPU,
+            SIGXFSZ, SIGSYS, 32, 33,
+        ]
+    };
+    let number = |text: &str| u64::from_str_radix(text.trim().trim_start_matches("0x"), 16).ok();
+    let caught = number(
+        status
+            .lines()
+            .find_map(|line| line.strip_prefix("SigCgt:"))?,
+    )?;
+    let others = ENDINGS
+        .iter()
+        .fold(caught, |set, signal| set & !(1 << (signal - 1)));
+    Some(others != 0 || number(operation)? & libc::FUTEX_PRIVATE_FLAG as u64 == 0)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_shared_futex_or_a_timer_may_wake_a_thread() {
+        let (crashes, alarm) = ("SigCgt:\t0000000100000440\n", "SigCgt:\t0000000100002000\n");
+        assert_eq!(may_be_woken_from_outside("0x189", crashes), Some(false));
+        assert_eq!(may_be_woken_from_outside("0x109", crashes), Some(true));
+        assert_eq!(may_be_woken_from_outside("0x189", alarm), Some(true));
+    }
 
     #[test]
     fn a_program_named_like_the_library_keeps_its_threads() {

@@ -51,10 +51,18 @@ fn target_room(call: &Call) -> Option<Room> {
 /// The origin's buffers. That of an operand which is ignored may be anything.
 fn origin_data(call: &Call, effect: Effect, datatype: &Datatype) -> Vec<(Data, Use)> {
     let has_counts = call.named("target_count").is_some();
+    let result = call.named("result_addr").map(|it| it.address());
     let data = |(position, argument): (usize, Argument)| {
         let usage = match argument.parameter().direction {
             _ if argument.parameter().kind.form != Form::Buffer => return None,
             Direction::In if effect == Effect::AtomicRead => return None,
+            // Only the new value must be apart from the result (MPI 5.0, 12.3.4).
+            Direction::In
+                if argument.parameter().name == "compare_addr"
+                    && Some(argument.address()) == result =>
+            {
+                return None;
+            }
             Direction::In => Use::Read,
             _ => Use::Write,
         };
