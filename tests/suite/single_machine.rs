@@ -21,11 +21,6 @@ fn single_copy_denied() {
 }
 
 #[test]
-fn waits_sleep_on_a_busy_machine() {
-    Program::new("faults/busy_machine.c").job(2).passes();
-}
-
-#[test]
 fn thresholds_in_larger_jobs() {
     let program = Program::new("faults/thresholds.c");
     for ranks in [33, 65, 129] {

@@ -3,7 +3,6 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Instant;
 
 use weft_topology::Locality;
 use weft_transport::Header;
@@ -58,8 +57,6 @@ pub struct Engine {
     pub(crate) surroundings: Box<dyn Surroundings>,
     pub(crate) call: Cell<&'static str>,
     pub(crate) crowded: Cell<bool>,
-    /// Until then a wait sleeps instead of yielding, because the machine is busy.
-    pub(crate) next_yield: Cell<Instant>,
     pub(crate) context_mint: comm::ContextMint,
     pub(crate) collectives: coll::Resources,
     pub(crate) rma: crate::rma::Registry,
@@ -91,7 +88,6 @@ impl Engine {
             helper: Helper::default(),
             active_handler: Cell::new(None),
             crowded: Cell::new(parts.surroundings.crowded()),
-            next_yield: Cell::new(Instant::now()),
             strangers: Arc::new(Strangers::new(
                 parts.surroundings.job_name(),
                 parts.world_size,

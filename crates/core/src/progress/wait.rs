@@ -16,13 +16,6 @@ const SPINS: u32 = 1000;
 const YIELD_TIME: Duration = Duration::from_millis(5);
 /// How often a rank without one yields before it stops competing with those that have work.
 const CROWDED_YIELDS: u32 = 64;
-/// A yield that lasts this long gave a whole time slice to a process that computes. It put the rank
-/// at the back of the kernel's queue, where a sleeper that is woken goes near the front.
-const SLOW_YIELD: Duration = Duration::from_millis(1);
-/// Waits then sleep without yielding for this many times as long, which bounds the share of time
-/// that is lost in finding out whether the machine is still busy.
-const ABSTENTION: u32 = 32;
-const LONGEST_ABSTENTION: Duration = Duration::from_secs(1);
 /// The first sleep is short, as the transport contract asks; the later ones grow.
 const FIRST_SLEEP: Duration = Duration::from_millis(1);
 const LONGEST_SLEEP: Duration = Duration::from_millis(128);
@@ -127,21 +120,15 @@ impl<'a> Wait<'a> {
     }
 
     fn give_way(&self, yields: u32, since: Instant) -> Stage {
-        let now = Instant::now();
         let enough = if self.engine.recheck_crowded() {
             yields >= CROWDED_YIELDS
         } else {
-            now - since >= YIELD_TIME
+            since.elapsed() >= YIELD_TIME
         };
-        if enough || now < self.engine.next_yield.get() {
+        if enough {
             return self.arm(FIRST_SLEEP);
         }
         self.gate.outside(std::thread::yield_now);
-        let lost = now.elapsed();
-        if lost >= SLOW_YIELD {
-            let abstention = (lost * ABSTENTION).min(LONGEST_ABSTENTION);
-            self.engine.next_yield.set(now + lost + abstention);
-        }
         Stage::Yielding(yields + 1, since)
     }
 
