@@ -13,6 +13,7 @@ mod fortran;
 mod installing;
 mod io;
 mod launch;
+mod mpi4py;
 mod network;
 mod p2p;
 mod prebuilt;

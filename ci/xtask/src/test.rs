@@ -58,6 +58,7 @@ const TIERS: &[(&str, &[Package])] = &[
             python::VENV,
         ],
     ),
+<<<<<<< Updated upstream
     (
         "prebuilt",
         &[
@@ -68,6 +69,10 @@ const TIERS: &[(&str, &[Package])] = &[
             ),
         ],
     ),
+=======
+    ("mpi4py", &[]),
+    ("prebuilt", &[("netpipe-mpich2", Sign::Program("NPmpich2"))]),
+>>>>>>> Stashed changes
     (
         "rdma",
         &[
