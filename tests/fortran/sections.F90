@@ -13,6 +13,7 @@ program sections
   end do
   call reductions()
   call elements_that_span_gaps()
+  call elements_beyond_the_count()
   call refusals()
   call large_counts()
   call end_checks()
@@ -124,6 +125,42 @@ contains
     call MPI_Isend(field(1, 1, :), 1, alternate, right, 0, MPI_COMM_WORLD, requests(2))
     call MPI_Waitall(2, requests, MPI_STATUSES_IGNORE)
     CHECK(all(other(1, :, 1) == [1, 0, 73, 0, 145, 0] + 1000 * left * [1, 0, 1, 0, 1, 0]))
+  end subroutine
+
+  ! What a call does not receive into may change while the call has a copy of it.
+  subroutine elements_beyond_the_count()
+    integer, asynchronous :: line(12), pair(2)
+    type(MPI_Request) :: requests(2)
+    integer :: start
+    pair = [1, -2]
+    line = 0
+    call MPI_Irecv(line(5::2), 2, MPI_INTEGER, left, 1, MPI_COMM_WORLD, requests(1))
+    ! The left rank answers only once this one is in the call that has the copy.
+    if (rank == 0) call MPI_Sendrecv(pair, 0, MPI_INTEGER, left, 0, line(1::2), 2, MPI_INTEGER, left, 2, &
+      MPI_COMM_WORLD, MPI_STATUS_IGNORE)
+    if (right == 0) call MPI_Recv(pair, 0, MPI_INTEGER, right, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE)
+    call MPI_Send(pair, 2, MPI_INTEGER, right, 1, MPI_COMM_WORLD)
+    if (right == 0) call MPI_Send(3 * pair, 2, MPI_INTEGER, right, 2, MPI_COMM_WORLD)
+    call MPI_Wait(requests(1), MPI_STATUS_IGNORE)
+    CHECK(all(line(1:7:2) == [merge(3 * pair, 0, rank == 0), pair]))
+
+    line = 0
+    call MPI_Iallreduce(pair, line(1::2), 2, MPI_INTEGER, MPI_SUM, MPI_COMM_WORLD, requests(2))
+    call MPI_Iallreduce(pair, line(5::2), 2, MPI_INTEGER, MPI_MAX, MPI_COMM_WORLD, requests(1))
+    call MPI_Waitall(2, requests, MPI_STATUSES_IGNORE)
+    CHECK(all(line(1::2) == [ranks * pair, pair, 0, 0]) .and. all(line(2::2) == 0))
+
+    call MPI_Allreduce_init(pair, line(1::2), 2, MPI_INTEGER, MPI_SUM, MPI_COMM_WORLD, MPI_INFO_NULL, requests(1))
+    do start = 1, 3
+      ! The last result is what the array held when the request was made.
+      pair = [1, -2] * (4 - start)
+      line = -start
+      call MPI_Start(requests(1))
+      line(9) = 77 + start
+      call MPI_Wait(requests(1), MPI_STATUS_IGNORE)
+      CHECK(all(line(1::2) == [ranks * pair, -start, -start, 77 + start, -start]))
+    end do
+    call MPI_Request_free(requests(1))
   end subroutine
 
   subroutine refusals()

@@ -1,5 +1,7 @@
 //! Array sections, as gfortran describes them to a dummy argument of assumed rank.
 
+use std::iter::zip;
+
 use crate::Place;
 use crate::arguments::{Handles, place_of};
 use crate::entries::*;
@@ -109,13 +111,41 @@ impl Section {
         self.run * runs
     }
 
-    /// Copies the elements to `packed` or, if `UNPACK`, from it.
+    /// Copies the elements to `packed`.
     ///
     /// # Safety
     /// The array still exists, and `packed` has room for [`Self::bytes`].
-    pub unsafe fn copy<const UNPACK: bool>(&self, packed: Place) {
-        // SAFETY: the caller's promise.
-        unsafe { copy::<UNPACK>(self.first, self.run, &self.repeats, packed) };
+    pub unsafe fn pack(&self, mut packed: Place) {
+        for_each_run(self.first, &self.repeats, &mut |place| {
+            // SAFETY: the caller's promise.
+            unsafe {
+                // A length that the compiler knows becomes a load and a store.
+                match self.run {
+                    4 => packed.copy_from_nonoverlapping(place, 4),
+                    8 => packed.copy_from_nonoverlapping(place, 8),
+                    16 => packed.copy_from_nonoverlapping(place, 16),
+                    run => packed.copy_from_nonoverlapping(place, run),
+                }
+            }
+            packed = packed.wrapping_add(self.run);
+        });
+    }
+
+    /// Stores the bytes in which two packed copies differ, and touches no other.
+    ///
+    /// # Safety
+    /// The array still exists.
+    pub unsafe fn store_changes(&self, before: &[u8], after: &[u8]) {
+        let mut runs = zip(before.chunks_exact(self.run), after.chunks_exact(self.run));
+        for_each_run(self.first, &self.repeats, &mut |place| {
+            let (before, after) = runs.next().expect("the copies hold every run");
+            for (index, (old, &new)) in zip(before, after).enumerate() {
+                if *old != new {
+                    // SAFETY: the caller's promise. The byte lies in this run.
+                    unsafe { place.add(index).write(new) };
+                }
+            }
+        });
     }
 
     /// A committed datatype for the first `count` elements of `datatype` in the packed section.
@@ -150,47 +180,14 @@ impl Section {
     }
 }
 
-/// Returns the end of what it used of `packed`.
-unsafe fn copy<const UNPACK: bool>(
-    first: Place,
-    run: usize,
-    repeats: &[Repeat],
-    packed: Place,
-) -> Place {
+/// Visits the start of each run, in array element order.
+fn for_each_run(first: Place, repeats: &[Repeat], visit: &mut impl FnMut(Place)) {
     let (&Repeat { count, stride }, inner) = repeats.split_last().expect("a section has gaps");
     let places = (0..count as isize).map(|index| first.wrapping_offset(index * stride));
-    // SAFETY: as for `Section::copy`.
-    unsafe {
-        if !inner.is_empty() {
-            return places.fold(packed, |at, place| copy::<UNPACK>(place, run, inner, at));
-        }
-        // A length that the compiler knows becomes a load and a store.
-        match run {
-            4 => copy_runs::<UNPACK>(places, 4, packed),
-            8 => copy_runs::<UNPACK>(places, 8, packed),
-            16 => copy_runs::<UNPACK>(places, 16, packed),
-            _ => copy_runs::<UNPACK>(places, run, packed),
-        }
+    match inner {
+        [] => places.for_each(visit),
+        _ => places.for_each(|place| for_each_run(place, inner, visit)),
     }
-}
-
-#[inline(always)]
-unsafe fn copy_runs<const UNPACK: bool>(
-    places: impl Iterator<Item = Place>,
-    run: usize,
-    mut packed: Place,
-) -> Place {
-    for place in places {
-        let (from, to) = if UNPACK {
-            (packed, place)
-        } else {
-            (place, packed)
-        };
-        // SAFETY: as for `Section::copy`.
-        unsafe { to.copy_from_nonoverlapping(from, run) };
-        packed = packed.wrapping_add(run);
-    }
-    packed
 }
 
 /// The extent of a datatype whose data lies between 0 and that extent.

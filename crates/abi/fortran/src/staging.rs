@@ -14,7 +14,10 @@ pub struct Copy {
     section: Section,
     /// Aligned for any element.
     packed: Vec<u128>,
-    written: bool,
+    /// What `packed` held when the operation began, if that may write it. The section may be longer
+    /// than the operation's part of it, and the rest may change meanwhile, so only what differs
+    /// from this is written back.
+    snapshot: Option<Vec<u8>>,
 }
 
 // SAFETY: the array is the program's, which may complete a request on any thread.
@@ -30,7 +33,7 @@ impl Copy {
         let mut copy = Self {
             section,
             packed,
-            written,
+            snapshot: written.then(Vec::new),
         };
         copy.refresh();
         copy
@@ -43,13 +46,22 @@ impl Copy {
     fn refresh(&mut self) {
         let packed = self.address();
         // SAFETY: promised when the copy was made, which reserved the room.
-        unsafe { self.section.copy::<false>(packed) };
+        unsafe { self.section.pack(packed) };
+        if let Some(mut snapshot) = self.snapshot.take() {
+            self.bytes().clone_into(&mut snapshot);
+            self.snapshot = Some(snapshot);
+        }
+    }
+
+    fn bytes(&self) -> &[u8] {
+        // SAFETY: `refresh` has filled them, and no operation is under way when they are read.
+        unsafe { std::slice::from_raw_parts(self.packed.as_ptr().cast(), self.section.bytes()) }
     }
 
     pub fn write_back(&self) {
-        if self.written {
-            // SAFETY: as in `refresh`. Unpacking only reads the copy.
-            unsafe { self.section.copy::<true>(self.packed.as_ptr() as Place) };
+        if let Some(snapshot) = &self.snapshot {
+            // SAFETY: as in `refresh`.
+            unsafe { self.section.store_changes(snapshot, self.bytes()) };
         }
     }
 }
