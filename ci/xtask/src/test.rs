@@ -58,7 +58,7 @@ const TIERS: &[(&str, &[Package])] = &[
             python::VENV,
         ],
     ),
-<<<<<<< Updated upstream
+    ("mpi4py", &[]),
     (
         "prebuilt",
         &[
@@ -69,10 +69,6 @@ const TIERS: &[(&str, &[Package])] = &[
             ),
         ],
     ),
-=======
-    ("mpi4py", &[]),
-    ("prebuilt", &[("netpipe-mpich2", Sign::Program("NPmpich2"))]),
->>>>>>> Stashed changes
     (
         "rdma",
         &[
