@@ -106,7 +106,7 @@ fn refuse_section(pointer: *mut u8, name: &str) -> Result<()> {
     Err(error!(
         Buffer,
         "{name} is an array section with gaps, which this call cannot take or its count and \
-         datatype do not fit: pass a contiguous array"
+         datatype do not fit, or it is class(*): pass a contiguous array of a declared type"
     ))
 }
 
