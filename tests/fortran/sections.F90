@@ -14,6 +14,12 @@ program sections
   call reductions()
   call elements_that_span_gaps()
   call elements_beyond_the_count()
+#if defined(STANDARD_ABI)
+  ! With MPICH's modules the compiler passes these as temporaries.
+  call parts_of_elements()
+  call whole_arrays(field, other(:, 1, 1))
+  call unlimited_polymorphism(seed, other(:, 1, 1))
+#endif
   call refusals()
   call large_counts()
   call end_checks()
@@ -162,6 +168,78 @@ contains
     end do
     call MPI_Request_free(requests(1))
   end subroutine
+
+#if defined(STANDARD_ABI)
+  subroutine parts_of_elements()
+    type :: particle
+      integer :: id
+      double precision :: mass
+      integer :: cell(2)
+    end type
+    integer, parameter :: steps(4) = [1, 2, 3, 4]
+    type(particle), target, asynchronous :: mine(4), theirs(4)
+    integer, pointer, asynchronous :: ids(:)
+    character(len=4), asynchronous :: words(3), letters(3)
+    integer, asynchronous :: exposed(4)
+    type(MPI_Request) :: requests(2)
+    type(MPI_Win) :: window
+    mine = particle(0, 0.5d0, -1)
+    theirs = particle(0, 7d0, -2)
+    mine%id = 10 * rank + steps
+    call MPI_Irecv(theirs%id, 4, MPI_INTEGER, left, 0, MPI_COMM_WORLD, requests(1))
+    call MPI_Isend(mine%id, 4, MPI_INTEGER, right, 0, MPI_COMM_WORLD, requests(2))
+    call MPI_Waitall(2, requests, MPI_STATUSES_IGNORE)
+    CHECK(all(theirs%id == 10 * left + steps) .and. all(theirs%mass == 7))
+
+    ids => theirs(4:1:-1)%id
+    call MPI_Recv_init(ids, 3_MPI_COUNT_KIND, MPI_INTEGER, left, 0, MPI_COMM_WORLD, requests(1))
+    call MPI_Start(requests(1))
+    call MPI_Send(-steps, 3, MPI_INTEGER, right, 0, MPI_COMM_WORLD)
+    call MPI_Wait(requests(1), MPI_STATUS_IGNORE)
+    call MPI_Request_free(requests(1))
+    CHECK(all(theirs%id == [10 * left + 1, -3, -2, -1]))
+
+    call MPI_Iallreduce(mine%mass, theirs%mass, 3, MPI_DOUBLE_PRECISION, MPI_SUM, MPI_COMM_WORLD, requests(1))
+    call MPI_Wait(requests(1), MPI_STATUS_IGNORE)
+    CHECK(all(theirs(:3)%mass == 0.5d0 * ranks) .and. theirs(4)%mass == 7)
+
+    exposed = rank + steps
+    call MPI_Win_create(exposed, 16_aint, 4, MPI_INFO_NULL, MPI_COMM_WORLD, window)
+    call MPI_Win_fence(0, window)
+    call MPI_Get(theirs%cell(2), 4, MPI_INTEGER, left, 0_aint, 4, MPI_INTEGER, window)
+    call MPI_Win_fence(0, window)
+    call MPI_Win_free(window)
+    CHECK(all(theirs%cell(2) == left + steps) .and. all(theirs%cell(1) == -2))
+
+    words = '....'
+    letters = ['abcd', 'efgh', 'ijkl']
+    call MPI_Irecv(words(:)(2:3), 6, MPI_CHARACTER, left, 0, MPI_COMM_WORLD, requests(1))
+    call MPI_Isend(letters(:)(3:4), 6, MPI_CHARACTER, right, 0, MPI_COMM_WORLD, requests(2))
+    call MPI_Waitall(2, requests, MPI_STATUSES_IGNORE)
+    CHECK(all(words == ['.cd.', '.gh.', '.kl.']))
+  end subroutine
+
+  subroutine whole_arrays(assumed_size, assumed_type)
+    integer, asynchronous :: assumed_size(2, *)
+    type(*), asynchronous :: assumed_type(..)
+    type(MPI_Request) :: requests(2)
+    assumed_size(:, :3) = reshape([1, 2, 3, 4, 5, 6] + rank, [2, 3])
+    call MPI_Irecv(assumed_type, 6, MPI_INTEGER, left, 0, MPI_COMM_WORLD, requests(1))
+    call MPI_Isend(assumed_size, 6, MPI_INTEGER, right, 0, MPI_COMM_WORLD, requests(2))
+    call MPI_Waitall(2, requests, MPI_STATUSES_IGNORE)
+    CHECK(all(other(:, 1, 1) == [1, 2, 3, 4, 5, 6] + left))
+  end subroutine
+
+  subroutine unlimited_polymorphism(scalar, array)
+    class(*), asynchronous :: scalar, array(:)
+    type(MPI_Request) :: request
+    call MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN)
+    call MPI_Irecv(scalar, 1, MPI_INTEGER, 0, 0, MPI_COMM_SELF, request, e)
+    CHECK(class_of(e) == MPI_ERR_BUFFER)
+    call MPI_Ibcast(array, n, MPI_INTEGER, 0, MPI_COMM_SELF, request, e)
+    CHECK(class_of(e) == MPI_ERR_BUFFER)
+  end subroutine
+#endif
 
   subroutine refusals()
     character(len=MPI_MAX_ERROR_STRING) :: message

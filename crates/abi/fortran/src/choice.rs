@@ -1,7 +1,8 @@
 //! The buffers of `mpi_f08`. A section with gaps acts as if its elements were adjacent
 //! (MPI 5.0, 19.1.12), by way of a copy or of a datatype.
 
-use crate::section::{self, Datatype, Section};
+use crate::descriptor::Array;
+use crate::section::{Datatype, Section};
 use crate::staging::{self, Copy};
 use crate::{Place, abi, sentinels};
 
@@ -44,7 +45,7 @@ impl Choice {
     /// For a call that takes only an address, or one element.
     pub unsafe fn first_element(place: Place) -> Self {
         // SAFETY: see the crate.
-        let first = unsafe { section::first_element(place) };
+        let first = unsafe { first_element(place) };
         Self::at(sentinels::buffer(first), 0, 0)
     }
 
@@ -63,7 +64,7 @@ impl Choice {
     pub unsafe fn copied(place: Place, written: bool) -> Self {
         // SAFETY: see the crate.
         unsafe {
-            match section::dense(place) {
+            match Array::at(place).dense() {
                 Some(address) => Self::at(sentinels::buffer(address), 0, 0),
                 None => Self::stand_in(place, None, Some(written)),
             }
@@ -82,7 +83,7 @@ impl Choice {
     ) -> Self {
         // SAFETY: see the crate.
         unsafe {
-            match section::dense(place) {
+            match Array::at(place).dense() {
                 Some(address) => Self::at(sentinels::buffer(address), count, datatype),
                 None => Self::stand_in(place, Some((count, datatype)), may_copy.then_some(written)),
             }
@@ -99,7 +100,7 @@ impl Choice {
     ) -> Self {
         let (count, datatype) = elements.unwrap_or_default();
         // SAFETY: see the crate.
-        let (first, section) = unsafe { (section::first_element(place), gaps(place)) };
+        let (first, section) = unsafe { (first_element(place), gaps(place)) };
         let mut choice = Self::at(sentinels::buffer(first), count, datatype);
         let Some(section) = section.ok().filter(|_| elements.is_none() || count > 0) else {
             return choice;
@@ -154,13 +155,18 @@ impl Drop for Choice {
     }
 }
 
+unsafe fn first_element(place: Place) -> Place {
+    // SAFETY: see the crate.
+    unsafe { Array::at(place) }.first().unwrap_or_else(refused)
+}
+
 /// The section, or else the address of an array that has no gaps.
 unsafe fn gaps(place: Place) -> Result<Section, Place> {
     // SAFETY: see the crate.
     unsafe {
-        match section::dense(place) {
+        match Array::at(place).dense() {
             Some(address) => Err(address),
-            None => Section::with_gaps(place).ok_or_else(|| section::first_element(place)),
+            None => Section::with_gaps(place).ok_or_else(|| first_element(place)),
         }
     }
 }

@@ -9,6 +9,7 @@ mod abi;
 mod arguments;
 mod callbacks;
 mod choice;
+mod descriptor;
 mod lengths;
 mod own;
 mod section;

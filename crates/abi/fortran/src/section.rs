@@ -1,72 +1,11 @@
-//! Array sections, as gfortran describes them to a dummy argument of assumed rank.
+//! Array sections with gaps: their copies, and the datatypes that describe them.
 
 use std::iter::zip;
 
 use crate::Place;
 use crate::arguments::{Handles, place_of};
+use crate::descriptor::Array;
 use crate::entries::*;
-
-/// gfortran's own descriptor, unchanged since release 8. Programs built for MPICH pass it, and it
-/// costs less to fill than the one of `ISO_Fortran_binding.h`.
-#[repr(C)]
-pub struct Descriptor {
-    pub first: Place,
-    offset: isize,
-    element_bytes: isize,
-    version: i32,
-    rank: u8,
-    data_type: u8,
-    attribute: i16,
-    /// The bytes that a stride of 1 stands for.
-    span: isize,
-    dimensions: [Dimension; 0],
-}
-
-#[repr(C)]
-struct Dimension {
-    stride: isize,
-    lower: isize,
-    upper: isize,
-}
-
-impl Dimension {
-    #[inline(always)]
-    fn extent(&self) -> isize {
-        self.upper.wrapping_sub(self.lower).wrapping_add(1)
-    }
-}
-
-/// The descriptor at `place`, and its dimensions.
-#[inline(always)]
-unsafe fn describe<'a>(place: Place) -> (&'a Descriptor, &'a [Dimension]) {
-    let descriptor = place.cast::<Descriptor>();
-    // SAFETY: see the crate. A descriptor ends with as many dimensions as its rank.
-    unsafe {
-        let (first, rank) = (&raw const (*descriptor).dimensions, (*descriptor).rank);
-        let dimensions = std::slice::from_raw_parts(first.cast(), rank.into());
-        (&*descriptor, dimensions)
-    }
-}
-
-pub unsafe fn first_element(place: Place) -> Place {
-    // SAFETY: see the crate.
-    unsafe { describe(place) }.0.first
-}
-
-/// The address of an array that plainly has no gaps. It may be of assumed size.
-#[inline(always)]
-pub unsafe fn dense(place: Place) -> Option<Place> {
-    // SAFETY: see the crate.
-    let (descriptor, dimensions) = unsafe { describe(place) };
-    let mut elements = 1isize;
-    for dimension in dimensions {
-        if dimension.stride != elements || descriptor.span > descriptor.element_bytes {
-            return None;
-        }
-        elements = elements.wrapping_mul(dimension.extent());
-    }
-    Some(descriptor.first)
-}
 
 /// `count` things, `stride` bytes apart.
 #[derive(Clone, Copy)]
@@ -83,21 +22,20 @@ pub struct Section {
 }
 
 impl Section {
-    /// `None` if it has no gaps after all, or no elements. It lasts as long as the array.
+    /// `None` if it has no gaps after all, no elements, or no known place.
+    /// It lasts as long as the array.
     pub unsafe fn with_gaps(place: Place) -> Option<Self> {
         // SAFETY: see the crate.
-        let (descriptor, dimensions) = unsafe { describe(place) };
-        let mut run = descriptor.element_bytes as usize;
+        let array = unsafe { Array::at(place) };
+        let (first, mut run) = (array.first()?, array.element_bytes() as usize);
         let mut repeats = Vec::new();
-        for dimension in dimensions.iter().filter(|each| each.extent() != 1) {
-            let count = usize::try_from(dimension.extent()).unwrap_or(0);
-            let stride = dimension.stride * descriptor.span.max(descriptor.element_bytes);
+        for (extent, stride) in array.dimensions().filter(|(extent, _)| *extent != 1) {
+            let count = usize::try_from(extent).unwrap_or(0);
             match repeats.is_empty() && stride == run as isize {
                 true => run *= count,
                 false => repeats.push(Repeat { count, stride }),
             }
         }
-        let first = descriptor.first;
         let section = Self {
             first,
             run,

@@ -59,8 +59,12 @@ fn body(prefix: &str, specific: Specific) -> String {
     let imports = words.filter(|word| word.starts_with("MPI_") || *word == "c_ptr");
     let imports: BTreeSet<_> = imports.collect();
     let imports: String = (imports.iter().map(|each| format!("import :: {each}\n"))).collect();
+    let binding = match specific.is_bind_c() {
+        true => format!(" &\nbind(C, name=\"{name}\")"),
+        false => String::new(),
+    };
     format!(
-        "{unit} {name}({})\n{imports}implicit none\n{}\nend {unit}\n",
+        "{unit} {name}({}){binding}\n{imports}implicit none\n{}\nend {unit}\n",
         names.join(", &\n"),
         lines.join("\n")
     )

@@ -57,6 +57,9 @@ impl Names {
             return self.add_external(&format!("{prefix}{}", specific.name()), &function);
         }
         self.add(specific.symbol(prefix), &function);
+        if abi == Abi::Standard && specific.is_bind_c() {
+            self.add(format!("{prefix}{}", specific.name()), &function);
+        }
         if abi == Abi::Mpich {
             let mut spellings = vec![specific.symbol(prefix)];
             if specific.large {

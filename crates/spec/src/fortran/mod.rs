@@ -127,6 +127,15 @@ impl Specific {
         self.f08 && self.parameters().any(|each| each.kind.form == Form::Buffer)
     }
 
+    /// Whether Weft's module declares it `BIND(C)`. To any other procedure gfortran passes a section
+    /// such as `a%x` as a temporary, which is gone when the call returns.
+    fn is_bind_c(self) -> bool {
+        let lasts = |each: &Parameter| {
+            each.kind.form == Form::Buffer && each.asynchronous && self.role(each) != "untouched"
+        };
+        self.f08 && self.parameters().any(lasts)
+    }
+
     fn is_own(self) -> bool {
         let mut own = OWN_PROCEDURES.iter();
         own.any(|each| std::ptr::eq(each, self.procedure))
