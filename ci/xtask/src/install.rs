@@ -25,7 +25,7 @@ const CRATES: &[&str] = &[
 const BUILT: &[(&str, &str, &[&str])] = &[
     ("mpiexec", "bin/mpiexec", &["mpirun"]),
     ("mpicc", "bin/mpicc", &[]),
-    ("mpicxx", "bin/mpicxx", &["mpic++"]),
+    ("mpicxx", "bin/mpicxx", &["mpic++", "mpiCC"]),
     ("weft", "bin/weft", &[]),
     ("libmpi_abi.so", "lib/libmpi_abi.so.1", &["libmpi_abi.so"]),
     (

@@ -7,10 +7,14 @@ use std::io::{self, Write};
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::{env, process};
+use std::time::Duration;
+use std::{env, process, thread};
 
 use super::Manager;
 use crate::c_streams;
+
+/// An abort makes Slurm drop the output that it has not yet forwarded, which names the cause.
+const LAST_WORDS: Duration = Duration::from_millis(500);
 
 /// The launcher has been told of the end, and listens no more. Relaxed is enough, since a rank's
 /// calls and its exit are ordered already.
@@ -38,6 +42,9 @@ pub fn finalize(manager: &dyn Manager) {
 
 pub fn abort(manager: &dyn Manager, status: u8) {
     if !HAS_LEFT.load(Relaxed) {
+        if SLURM.get().is_some() {
+            thread::sleep(LAST_WORDS);
+        }
         manager.abort(status);
     }
 }
@@ -53,6 +60,6 @@ extern "C" fn end_a_deserted_job() {
         let line = format!("weft: rank {rank} on {host} exited without calling MPI_Finalize\n");
         // The program may have closed the stream.
         let _ = io::stderr().write_all(line.as_bytes());
-        manager.abort(1);
+        abort(manager, 1);
     }
 }

@@ -86,7 +86,8 @@ fn bound(collective: Collective, algorithm: Algorithm, p: u64, n: u64) -> Cost {
         (Gather, Binomial) => (log, 1, p * n / 2),
         (Gather, _) => (p / 32, 1, n),
         (Scatter, Binomial) => (log, log, p * n),
-        (Scatter | Allgather | Alltoall, Pairwise) => (p.div_ceil(32), p, p * n),
+        // Ranks leave the set-up `log` steps apart, and the early ones fill the queues of the late.
+        (Scatter | Allgather | Alltoall, Pairwise) => (p.div_ceil(32) + log, p, p * n),
         (Allgather, Bruck) | (ReduceScatter, RecursiveHalving) => (log, 2 * log, p * n),
         (Alltoall, Bruck) => (log, log, log * p * n / 2),
         (Reduce, Binomial | Knomial) => (log, 1, n),

@@ -7,7 +7,9 @@ pub type ThreadId = i32;
 
 /// Whether a thread is the library's. Those of the program inherit its executable's name.
 fn is_own(name: &str) -> bool {
-    ["weft-helper", "weft-spawn", "weft-worker"].contains(&name.trim_end())
+    let jobs = ["helper", "pages", "spawn", "tcp", "verbs", "worker"];
+    let job = name.trim_end().strip_prefix("weft-");
+    job.is_some_and(|job| jobs.contains(&job))
 }
 
 pub fn current() -> ThreadId {
