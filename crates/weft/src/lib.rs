@@ -7,7 +7,7 @@
 //!     // Under mpiexec or srun this joins the job. Started alone, it makes a job of 3 ranks.
 //!     weft::launch(3, |world| {
 //!         let total = world.all_reduce_value(world.rank(), Sum)?;
-//!         assert_eq!(total, (0..world.size()).sum());
+//!         assert_eq!(total, (0..world.size()).sum::<usize>());
 //!         Ok(())
 //!     })
 //! }
