@@ -22,8 +22,10 @@ const LINE: usize = 64;
 /// The longest payload inside a cell.
 pub const INLINE: usize = 48;
 /// A peer cannot have answered this soon, and a look at the shuttle would take the line from it
-/// between its read and its write.
+/// between its read and its write. Between cores that are close, two moves of the line take less.
 const QUIET_CYCLES: u64 = 380;
+/// One in this many of the shuttle's returns is timed.
+const TIMED_RETURNS: u8 = 128;
 /// What a payload outside the cell adds to that.
 const OUTSIDE_CYCLES: u64 = 150;
 /// How many cells ahead each end fetches lines. The receiver is further ahead, so that when the two
@@ -170,6 +172,8 @@ pub struct Channel {
     holds_shuttle: bool,
     /// When the shuttle is next worth a look, or zero.
     quiet_until: u64,
+    quiet_cycles: u64,
+    untimed_returns: u8,
     /// The outgoing bytes up to here are in this core's cache, ready to be written.
     warm_position: u32,
     /// How many more to fetch: as many as were sent lately.
@@ -265,6 +269,8 @@ impl Channel {
             signature: if side == Side::Lower { PARITY } else { 0 },
             holds_shuttle: side == Side::Lower,
             quiet_until: 0,
+            quiet_cycles: QUIET_CYCLES,
+            untimed_returns: TIMED_RETURNS,
             warm_position: 0,
             to_warm: 0,
             peeked_shuttle: false,
@@ -296,10 +302,11 @@ impl Channel {
             self.holds_shuttle = false;
             self.outgoing.shuttle_parity ^= PARITY;
             let quiet = if len <= INLINE {
-                QUIET_CYCLES
+                self.quiet_cycles
             } else {
-                QUIET_CYCLES + OUTSIDE_CYCLES
+                self.quiet_cycles + self.quiet_cycles * OUTSIDE_CYCLES / QUIET_CYCLES
             };
+            self.untimed_returns = self.untimed_returns.saturating_sub(1);
             self.quiet_until = cpu::cycles().map_or(0, |now| now + quiet);
         } else {
             self.prefetch_room(position, len);
@@ -456,7 +463,10 @@ impl Channel {
         if self.holds_shuttle || patient && self.is_quiet() {
             return None;
         }
-        let state = self.shuttle.state.load(Ordering::Acquire);
+        let state = match self.untimed_returns {
+            0 => self.timed_look(),
+            _ => self.shuttle.state.load(Ordering::Acquire),
+        };
         // With another mark, ring messages were sent first.
         if state & (MARK | PARITY) != expected | (self.signature ^ PARITY) {
             return None;
@@ -464,6 +474,19 @@ impl Channel {
         self.peeked_shuttle = true;
         // SAFETY: the peer has written the shuttle since this end gave it away.
         Some(unsafe { self.shuttle.read(state, |_, _| self.shuttle_payload) })
+    }
+
+    /// Reads the shuttle's state. If the peer has written it, that measures a move of its line.
+    #[cold]
+    fn timed_look(&mut self) -> u32 {
+        let mut state = 0;
+        // Acquire: as in `peek`.
+        let cycles = cpu::time_loads(|| state = self.shuttle.state.load(Ordering::Acquire));
+        if state & PARITY != self.signature {
+            self.quiet_cycles = (3 * self.quiet_cycles + (2 * cycles).min(QUIET_CYCLES)) / 4;
+            self.untimed_returns = TIMED_RETURNS;
+        }
+        state
     }
 
     #[inline(always)]

@@ -23,18 +23,29 @@ mod hints {
         unsafe { std::arch::asm!("prefetchw [{}]", in(reg) line, options(nostack, readonly)) }
     }
 
-    /// The cycles until the stores of `work` have left the core.
-    pub fn time_stores(work: impl FnOnce()) -> u64 {
-        use std::arch::x86_64::{_mm_lfence, _mm_mfence, _rdtsc};
+    /// The cycles until the loads of `work` have their values.
+    #[inline(always)]
+    pub fn time_loads(work: impl FnOnce()) -> u64 {
+        use std::arch::x86_64::{_mm_lfence, _rdtsc};
         // SAFETY: every x86-64 CPU has the instructions.
         let settled = || unsafe {
-            _mm_mfence();
             _mm_lfence();
             _rdtsc()
         };
         let start = settled();
         work();
         settled().saturating_sub(start)
+    }
+
+    /// The cycles until the stores of `work` have left the core.
+    pub fn time_stores(work: impl FnOnce()) -> u64 {
+        // SAFETY: as above.
+        let drain = || unsafe { std::arch::x86_64::_mm_mfence() };
+        drain();
+        time_loads(|| {
+            work();
+            drain();
+        })
     }
 
     /// Copies with stores that go to main memory, and orders them before later stores.
@@ -73,15 +84,19 @@ mod hints {
 
     pub fn prefetch_to_write(_line: *const u8) {}
 
-    pub fn time_stores(work: impl FnOnce()) -> u64 {
+    pub fn time_loads(work: impl FnOnce()) -> u64 {
         work();
         0
     }
 
+    pub use time_loads as time_stores;
+
     pub use std::ptr::copy_nonoverlapping as copy_past_cache;
 }
 
-pub use hints::{copy_past_cache, cycles, prefetch_to_read, prefetch_to_write, time_stores};
+pub use hints::{
+    copy_past_cache, cycles, prefetch_to_read, prefetch_to_write, time_loads, time_stores,
+};
 
 /// Keeps a value off its neighbours' lines, and off those that are prefetched with them.
 #[repr(C, align(128))]
