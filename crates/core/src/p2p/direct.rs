@@ -10,8 +10,9 @@ use crate::{Engine, Process};
 
 /// A few microseconds, which is as long as other transports and threads go unserved.
 const SPINS: u32 = 128;
-/// About as many turns of a wait as fit in the time of one such receive.
-const TURNS: u32 = 8;
+/// The turns of a wait that one such receive counts as. A look at the networks costs as much as a
+/// dozen of them, so it comes once in 256.
+const TURNS: u32 = 2;
 
 impl Exchange {
     /// Whether the message is to come over a network, or it is time to look at them.
