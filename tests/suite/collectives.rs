@@ -37,6 +37,21 @@ fn different_roots_on_a_pair() {
 }
 
 #[test]
+fn different_roots_on_a_network() {
+    let program = Program::new("collectives/errors.c");
+    for hosts in ["a,b,c", "a:2,b:2"] {
+        let ranks = if hosts == "a,b,c" { 3 } else { 4 };
+        let job = program
+            .job(ranks)
+            .launcher_flags(["-launcher", "fork", "-H", hosts]);
+        job.env("WEFT_TCP_INTERFACES", "lo")
+            .env("ON_A_NETWORK", "1")
+            .args(["different_roots"])
+            .passes();
+    }
+}
+
+#[test]
 fn broadcasts_of_gibibytes() {
     let program = Program::new("collectives/limits.c");
     program.job(2).args(["every_element_of_gibibytes"]).passes();

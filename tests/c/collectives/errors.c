@@ -55,8 +55,10 @@ static void truncation(void)
 static void different_roots(void)
 {
     test_return_errors();
+    /* On a network, finding out takes half a second. */
+    int repeats = getenv("ON_A_NETWORK") ? 1 : 10;
     int roots[] = {world_rank, (world_rank + 1) % world_size, world_rank % 2};
-    for (int round = 0; round < 10 * LENGTH(roots); round++) {
+    for (int round = 0; round < repeats * LENGTH(roots); round++) {
         for (size_t bytes = 8; bytes <= 2 << 20; bytes *= 64) {
             char *data = new_pattern(bytes, world_rank);
             int root = roots[round % LENGTH(roots)], class;

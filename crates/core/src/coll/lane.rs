@@ -14,9 +14,9 @@ use crate::{Comm, Engine, RequestId, Result, Status};
 
 /// Tags below this one number the calls on a communicator, so that what an erroneous call leaves
 /// behind cannot match a later one.
-const CALL_TAGS: u32 = 1 << 30;
+pub(super) const CALL_TAGS: u32 = 2 * LANE_TAGS;
 /// Each of a communicator's two lanes has this many of them.
-const LANE_TAGS: u32 = CALL_TAGS / 2;
+const LANE_TAGS: u32 = 1 << crate::p2p::CALL_BITS;
 /// Neighbourhood calls post all their messages at once, and so share a tag.
 pub(super) const NEIGHBOR_TAG: i32 = CALL_TAGS as i32;
 /// Persistent requests have the tags in between.
@@ -164,6 +164,7 @@ impl Comm {
             context: self.collective_context(),
             tag,
             blocking,
+            root: None,
         }
     }
 

@@ -1,5 +1,8 @@
 //! The ranks that run an algorithm together, and the messages between them.
 
+use std::time::{Duration, Instant};
+
+use futures_lite::future::or;
 use smallvec::SmallVec;
 use weft_datatype::Buffer;
 
@@ -8,6 +11,9 @@ use super::plan::Plan;
 use super::scratch::Pool;
 use super::span::Span;
 use crate::{Context, Engine, Group, Result, Transfer};
+
+/// Long enough for a rank that only waits for a slow root to spend it asleep.
+const PATIENCE: Duration = Duration::from_millis(500);
 
 /// What the messages of one call have in common. Between two ranks they match in order, so one tag
 /// serves all steps.
@@ -18,6 +24,8 @@ pub(super) struct Channel<'a> {
     pub tag: i32,
     /// The caller has nothing else to do, so a wait may spin for a moment.
     pub blocking: bool,
+    /// The root of a broadcast whose ranks have not compared theirs.
+    pub root: Option<u32>,
 }
 
 /// A group that messages go to, numbered from any of its ranks.
@@ -99,6 +107,34 @@ impl<'a> Peers<'a> {
                 buffer,
             )
         }
+    }
+
+    /// A receive that fails, and does not hang, if `parent` has given the call another root.
+    pub async fn receive_from_parent(&self, parent: u32, buffer: Buffer) -> Result<()> {
+        let receive = self.start_receive(parent, buffer);
+        let Channel {
+            engine,
+            context,
+            tag,
+            root: Some(root),
+            ..
+        } = self.channel
+        else {
+            return receive.await.map(drop);
+        };
+        let ask_now_and_then = async {
+            loop {
+                let since = Instant::now();
+                engine.until(|| since.elapsed() > PATIENCE).await;
+                engine.ask_about_root(
+                    context,
+                    self.group.process(self.unrooted(parent)),
+                    tag,
+                    root,
+                );
+            }
+        };
+        or(receive, ask_now_and_then).await.map(drop)
     }
 
     pub async fn send(&self, to: u32, data: Span) -> Result<()> {

@@ -8,6 +8,7 @@
 use weft_datatype::Buffer;
 
 use super::exchange::Side;
+use super::lane::CALL_TAGS;
 use super::span::Span;
 use super::team::Team;
 use super::{Algorithm, Blocks, Collective, Outcome, Partition, Reduction, Shape};
@@ -75,16 +76,24 @@ impl<'a> Turn<'a> {
         let Some(root) = self.local_root(root) else {
             return Outcome::later(move || self.bcast_across(buffer, root));
         };
-        if buffer.len() > UNCHECKED_BCAST
-            && !self
-                .team
-                .plan
-                .pick(Collective::Bcast, buffer.len())
-                .uses_board()
-        {
-            return Outcome::later(move || self.checked_bcast(buffer, root));
+        match buffer.len() {
+            len if len == 0 || self.team.plan.pick(Collective::Bcast, len).uses_board() => {
+                self.team.bcast(buffer, root)
+            }
+            ..=UNCHECKED_BCAST => Outcome::later(move || self.watched_bcast(buffer, root)),
+            _ => Outcome::later(move || self.checked_bcast(buffer, root)),
         }
-        self.team.bcast(buffer, root)
+    }
+
+    /// Compares roots only once a wait is long. A persistent request's tag does not count its calls.
+    async fn watched_bcast(&self, buffer: &Buffer, root: u32) -> Result<()> {
+        let mut team = self.team;
+        let channel = &mut team.channel;
+        if (channel.tag as u32) < CALL_TAGS {
+            channel.engine.note_root(channel.context, channel.tag, root);
+            channel.root = Some(root);
+        }
+        team.bcast(buffer, root).await
     }
 
     async fn checked_bcast(&self, buffer: &Buffer, root: u32) -> Result<()> {

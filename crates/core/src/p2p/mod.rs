@@ -20,6 +20,7 @@ mod post;
 mod probe;
 mod queue;
 mod receive;
+mod roots;
 mod send;
 mod send_receive;
 mod stored;
@@ -36,6 +37,7 @@ pub(crate) use envelope::Envelope;
 pub(crate) use knock::Visit;
 pub(crate) use partitioned::{PartitionedReceive, PartitionedSend};
 pub use probe::MatchedMessage;
+pub(crate) use roots::CALL_BITS;
 pub use send_receive::SendReceive;
 pub(crate) use wire::{ACTIVE, EAGER};
 
@@ -52,6 +54,7 @@ pub(crate) struct Exchange {
     pub unexpected: matching::Unexpected,
     flow: flow::Flow,
     chooser: chooser::Chooser,
+    roots: Box<roots::Roots>,
     ports: knock::Ports,
     /// The partners with something queued.
     backlog: Vec<Process>,
@@ -71,6 +74,7 @@ impl Exchange {
             unexpected: matching::Unexpected::default(),
             flow,
             chooser: chooser::Chooser::default(),
+            roots: Box::default(),
             ports: knock::Ports::default(),
             backlog: Vec::new(),
             open_offers: 0,
@@ -155,6 +159,8 @@ impl Exchange {
             wire::ASK => self.stream(from, id, word, header.key as usize, true),
             wire::ASK_PIECES => self.stream(from, id, word, header.key as usize, false),
             wire::WITHDRAW => self.withdraw_offer(Envelope::of(from, header), word),
+            wire::ASK_ROOT => self.answer_about_root(Envelope::of(from, header), word),
+            wire::OTHER_ROOT => self.give_up_broadcast(Envelope::of(from, header)),
             wire::CREDIT => self.take_credit(from, header),
             wire::KNOCK => self.hear_knock(from, header, word),
             kind => self.reject(from, format_args!("a message of unknown kind {kind}")),

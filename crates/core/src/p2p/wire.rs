@@ -38,6 +38,11 @@ pub const ASK_PIECES: u8 = 11;
 /// The next part of a tool's memo, whose whole length is the key.
 pub const MEMO: u8 = 12;
 
+/// Is the root in the payload that of the broadcast with this header?
+pub const ASK_ROOT: u8 = 21;
+/// It is not.
+pub const OTHER_ROOT: u8 = 22;
+
 #[inline(always)]
 pub fn header(kind: u8, tag: u32, key: u64) -> Header {
     Header { kind, tag, key }

@@ -124,6 +124,8 @@ impl<'a> Team<'a> {
     ) -> Result<()> {
         let (_, leaders) = self.split();
         let count = len.div_ceil(stretch);
+        // Other ranks wait for every stage, even after one has failed.
+        let mut outcome = Ok(());
         for beat in 0..count + 2 {
             let delayed = |beats: usize| {
                 let index = beat.checked_sub(beats).filter(|&index| index < count)?;
@@ -145,9 +147,9 @@ impl<'a> Team<'a> {
                 }
             };
             let (on_network, on_node) = zip(on_network, on_node).await;
-            on_network.and(on_node)?;
+            outcome = outcome.and(on_network).and(on_node);
         }
-        Ok(())
+        outcome
     }
 
     pub async fn hierarchical_barrier(&self) -> Result<()> {

@@ -58,7 +58,7 @@ impl Peers<'_> {
         let branch = self.branch(radix);
         // A rank whose buffer is too short still serves its children.
         let received = match branch.parent {
-            Some(parent) => self.start_receive(parent, buffer.clone()).await.map(drop),
+            Some(parent) => self.receive_from_parent(parent, buffer.clone()).await,
             None => Ok(()),
         };
         let mut sends = Transfers::default();
