@@ -27,6 +27,8 @@ pub(crate) struct Measures {
     pub lb: i64,
     pub extent: i64,
     data: Option<Interval>,
+    /// The highest upper bound of the parts that hold data. It covers their padding.
+    parts_end: i64,
     /// Explicit bounds, which override those of the data in every type built on this one.
     lb_marker: Option<i64>,
     ub_marker: Option<i64>,
@@ -42,6 +44,7 @@ impl Measures {
         lb: 0,
         extent: 0,
         data: None,
+        parts_end: i64::MIN,
         lb_marker: None,
         ub_marker: None,
         alignment: 1,
@@ -85,6 +88,7 @@ impl Measures {
             base: Some(basic),
             extent: basic.extent() as i64,
             data: Some((0, end as i64)),
+            parts_end: basic.extent() as i64,
             alignment: basic.alignment() as u8,
             ..Self::EMPTY
         }
@@ -184,6 +188,7 @@ impl Measures {
             .base
             .filter(|_| self.data.is_none() || self.base == old.base);
         self.data = Some(hull(data, self.data.unwrap_or(data)));
+        self.parts_end = self.parts_end.max((old.lb + old.extent).checked_add(high)?);
         self.alignment = self.alignment.max(old.alignment);
         let copies = count.checked_mul(block)?;
         self.size = self.size.checked_add(old.size.checked_mul(copies)?)?;
@@ -233,11 +238,14 @@ impl Measures {
     }
 
     /// Works out `lb` and `extent`. Without an upper marker the extent is padded to the alignment.
+    /// It also covers the padding of misaligned parts, as it does in MPICH and Open MPI, so that the
+    /// type can describe a packed record of them.
     fn with_bounds(mut self) -> Option<Self> {
         let (first, end) = self.data.unzip();
         end.unwrap_or(0).checked_sub(first.unwrap_or(0))?;
         self.lb = self.lb_marker.or(first).or(self.ub_marker).unwrap_or(0);
-        self.extent = self.ub_marker.or(end).unwrap_or(0).checked_sub(self.lb)?;
+        let ub = self.ub_marker.or(end.map(|_| self.parts_end));
+        self.extent = ub.unwrap_or(0).checked_sub(self.lb)?;
         if self.ub_marker.is_none() {
             let mask = i64::from(self.alignment) - 1;
             self.extent = self.extent.checked_add(mask)? & !mask;

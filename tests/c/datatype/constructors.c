@@ -131,6 +131,22 @@ static void arrays(void)
     CHECK_PICKS(type, 16, 17, 20);
 }
 
+/* MPICH and Open MPI give the struct these bounds, and Open MPI the vectors too. */
+static void the_padding_of_a_misaligned_part_counts(void)
+{
+    MPI_Datatype inner, outer;
+    MPI_Type_create_hvector(3, 4, 25, MPI_INT, &inner);
+    check_bounds(inner, 0, 68, 0, 66);
+    MPI_Type_create_hvector(2, 3, 273, inner, &outer);
+    check_bounds(outer, 0, 480, 0, 475);
+    MPI_Type_free(&outer);
+    MPI_Type_free(&inner);
+    MPI_Type_create_struct(2, (int[]){1, 1}, (MPI_Aint[]){0, 17},
+                           (MPI_Datatype[]){MPI_CHAR, MPI_DOUBLE_INT}, &outer);
+    check_bounds(outer, 0, 40, 0, 29);
+    MPI_Type_free(&outer);
+}
+
 static void a_struct_is_padded_unless_it_has_explicit_bounds(void)
 {
     MPI_Datatype padded, resized, outer;
@@ -231,6 +247,7 @@ int main(int argc, char **argv)
     RUN(vectors);
     RUN(lists);
     RUN(arrays);
+    RUN(the_padding_of_a_misaligned_part_counts);
     RUN(a_struct_is_padded_unless_it_has_explicit_bounds);
     RUN(a_field_with_stride_zero_repeats);
     RUN(a_size_past_int_is_undefined_in_an_int);

@@ -1,4 +1,5 @@
-//! The reference: a type map written out entry by entry, as the standard defines it.
+//! The reference: a type map written out entry by entry, as the standard defines it. Beyond that,
+//! it keeps the padding of each part.
 
 use weft_datatype::{Basic, Constructor, Darray, Datatype, Distribution, Order};
 
@@ -7,6 +8,7 @@ pub struct TypeMap {
     pub entries: Vec<(Basic, i64)>,
     lb_markers: Vec<i64>,
     ub_markers: Vec<i64>,
+    part_ends: Vec<i64>,
 }
 
 impl TypeMap {
@@ -103,10 +105,12 @@ impl TypeMap {
 
     fn append(&mut self, old: &Self, blocks: impl IntoIterator<Item = (i64, i64)>) {
         let extent = old.extent();
+        let end = old.true_bounds().map(|_| old.lb() + extent);
         for (start, block) in blocks {
             for shift in (0..block).map(|i| start + i * extent) {
                 self.entries
                     .extend(old.entries.iter().map(|&(basic, at)| (basic, at + shift)));
+                self.part_ends.extend(end.map(|at| at + shift));
                 self.lb_markers
                     .extend(old.lb_markers.iter().min().map(|at| at + shift));
                 self.ub_markers
@@ -171,7 +175,9 @@ impl TypeMap {
             .map(|entry| entry.0.alignment())
             .max()
             .unwrap_or(1);
-        let unpadded = self.true_bounds().map_or(0, |bounds| bounds.1) - self.lb();
+        let data_end = self.true_bounds().map(|bounds| bounds.1);
+        let end = self.part_ends.iter().copied().chain(data_end).max();
+        let unpadded = end.unwrap_or(0) - self.lb();
         unpadded + (-unpadded).rem_euclid(alignment as i64)
     }
 
