@@ -103,6 +103,12 @@ static void all(void)
             if (i != HOLE)
                 check_completed(i, statuses[i]);
         CHECK_EMPTY_STATUS(statuses[HOLE]);
+        int error = dirty_status().MPI_ERROR;
+#ifdef MPICH
+        if (blocking)
+            error = MPI_SUCCESS;
+#endif
+        CHECK_EQ(statuses[3].MPI_ERROR, error);
     }
 }
 

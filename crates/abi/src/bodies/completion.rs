@@ -6,7 +6,7 @@ use crate::bodies::generalized;
 use crate::bodies::p2p::report;
 use crate::bodies::request::state;
 use crate::prelude::*;
-use crate::raise;
+use crate::{Abi, raise};
 
 /// What a call does with a request that it finds complete.
 #[derive(Clone, Copy, PartialEq)]
@@ -349,7 +349,14 @@ impl<'c> Outcome<'c> {
 
 #[inline(always)]
 pub fn waitall(call: &Call, count: usize, requests: Requests, statuses: StatusPlace) -> Result<()> {
-    List::new(call, Then::Finish, count, requests).conclude_all(statuses.for_results(count)?)
+    let statuses = statuses.for_results(count)?;
+    List::new(call, Then::Finish, count, requests).conclude_all(statuses)?;
+    // The standard leaves the error fields alone. MPICH sets them, and its programs read them.
+    if call.abi() == Abi::Mpich {
+        let all = (0..count).map_while(|index| statuses.at(index));
+        all.for_each(|status| status.set_public(MPI_F_ERROR, 0));
+    }
+    Ok(())
 }
 
 pub fn testall(
