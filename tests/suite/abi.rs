@@ -22,8 +22,11 @@ c_tests! {
 /// that prints each constant whose value differs.
 fn comparison(abi: Abi, left_out: &[&str]) -> String {
     let mut source = String::from("#include <mpi.h>\n#include <stddef.h>\n#include <stdio.h>\n");
-    // MPICH's header for the standard ABI has no `MPI_Fint`.
+    // MPICH's header for the standard ABI has neither type.
     source += "typedef int MPI_Fint;\n";
+    if abi == Abi::Standard {
+        source += "typedef MPI_Status MPI_F08_status;\n";
+    }
     let is_compared = |line: &&str| !left_out.iter().any(|name| line.contains(name));
     for line in weft_spec::prototypes(abi).lines().filter(is_compared) {
         // Parentheses keep a macro of the same name from expanding.

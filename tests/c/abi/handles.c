@@ -30,6 +30,12 @@ static void a_status_holds_a_large_count(void)
     MPI_Status_set_elements_c(&status, MPI_BYTE, large);
     MPI_Status_c2f(&status, fortran);
     CHECK(fortran[MPI_F_SOURCE] == 1 && fortran[MPI_F_TAG] == 2 && fortran[MPI_F_ERROR] == 3);
+    MPI_F08_status modern;
+    MPI_Status_f2f08(fortran, &modern);
+    CHECK(modern.MPI_SOURCE == 1 && modern.MPI_TAG == 2 && modern.MPI_ERROR == 3);
+    MPI_Status_f082c(&modern, &copy);
+    MPI_Status_c2f08(&copy, &modern);
+    MPI_Status_f082f(&modern, fortran);
     MPI_Status_f2c(fortran, &copy);
     MPI_Get_count_c(&copy, MPI_BYTE, &count);
     MPI_Get_count(&copy, MPI_BYTE, &small);
