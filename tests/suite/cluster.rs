@@ -77,6 +77,17 @@ fn a_binding_made_under_srun_is_kept() {
     });
 }
 
+#[test]
+fn a_job_that_srun_started_spawns() {
+    let program = Program::new("processes/spawn.c");
+    let run = |interface| format!("srun --mpi={interface} -N2 '{}'", program.path().display());
+    on_cluster(&["pmi2", "pmix"].map(run).join(" && "), |jobs| {
+        let passes = jobs.stdout.matches("passed on 2 ranks of Weft").count();
+        assert_eq!(passes, 2, "{jobs}");
+        jobs.succeeded()
+    });
+}
+
 /// A fault in the exchange of addresses can be rare, so this starts many jobs.
 #[test]
 fn many_pmix_jobs_all_start() {

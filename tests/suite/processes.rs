@@ -1,5 +1,6 @@
 //! Spawning and connecting jobs (MPI 5.0, 11.8 to 11.10). All of it stays on loopback.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::process::Command;
 use std::thread;
@@ -25,6 +26,27 @@ fn spawn() {
     for program in Program::for_each_abi("processes/spawn.c") {
         on_loopback(program.job(2)).passes();
     }
+}
+
+#[test]
+fn a_spawned_job_prints_a_profile_of_its_own() {
+    let program = Program::new("processes/spawn.c");
+    let job = on_loopback(program.job(2)).launcher_flags(["--profile"]);
+    let job = job.args(["each_program_gets_its_words_and_hints"]);
+    let finished = job.run().succeeded();
+    // The three children and their two parents each make 10 duplicates.
+    let rows = finished.stderr.lines().filter_map(|line| {
+        let rest = line.strip_prefix("MPI_Comm_dup ")?;
+        rest.split_whitespace().next()
+    });
+    assert_eq!(
+        Vec::from_iter(BTreeSet::from_iter(rows)),
+        ["20", "30"],
+        "{finished}"
+    );
+    finished
+        .reported("weft profile: 2 ranks ran for ")
+        .reported("weft profile: 3 ranks ran for ");
 }
 
 #[test]
