@@ -181,6 +181,28 @@ pub unsafe fn mpi_irecv(
     }
 }
 
+#[inline(always)]
+pub unsafe fn mpi_start(request: *mut c_void, Entry { abi, .. }: Entry) -> bool {
+    let stay = GATE.enter();
+    // SAFETY: see the module.
+    let place =
+        (!request.is_null()).then(|| unsafe { Requests::at_address("request", request, abi) });
+    let id = place.and_then(|place| place.at(0).ok()?.id().ok());
+    let found = ENGINE.during(&stay).get().zip(id);
+    // SAFETY: see the module.
+    found.is_some_and(|(engine, id)| unsafe { engine.try_start(id) })
+}
+
+#[inline(always)]
+pub unsafe fn mpi_pready(partition: i32, request: usize, _: Entry) -> bool {
+    let stay = GATE.enter();
+    let (Some(engine), Some(id)) = (ENGINE.during(&stay).get(), Request::id_in(request)) else {
+        return false;
+    };
+    // SAFETY: see the module. A negative partition becomes one that no request has.
+    unsafe { engine.try_mark_ready(id, partition as usize) }
+}
+
 /// Calls `copy` with the data and the address of its packed bytes, and moves `position` past them.
 #[inline(always)]
 unsafe fn packing(

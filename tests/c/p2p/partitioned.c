@@ -222,6 +222,32 @@ static void mistakes_are_named(void)
     MPI_Request_free(&send);
 }
 
+static void a_short_message_checks_its_partitions_in_every_round(void)
+{
+    int mine[3], got[3];
+    MPI_Request requests[2];
+    test_return_errors();
+    MPI_Precv_init(got, 1, 3, MPI_INT, left_rank(), 0, WORLD, NO_INFO, &requests[0]);
+    MPI_Psend_init(mine, 3, 1, MPI_INT, right_rank(), 0, WORLD, NO_INFO, &requests[1]);
+    for (int round = 0; round < 5; round++) {
+        CHECK_ERROR(MPI_Pready(0, requests[1]), MPI_ERR_REQUEST, "not started");
+        MPI_Startall(2, requests);
+        CHECK_ERROR(MPI_Start(&requests[1]), MPI_ERR_REQUEST, "already active");
+        CHECK_ERROR(MPI_Pready(-1, requests[1]), MPI_ERR_ARG, "partition = -1");
+        CHECK_ERROR(MPI_Pready(3, requests[1]), MPI_ERR_ARG, "partition = 3");
+        for (int i = 0; i < 3; i++) {
+            CHECK(stays_pending(&requests[1]));
+            mine[i] = 10 * round + i;
+            CHECK_EQ((i + round) % 3 ? MPI_Pready(i, requests[1]) : MPI_Pready_range(i, i, requests[1]),
+                     MPI_SUCCESS);
+            CHECK_ERROR(MPI_Pready(i, requests[1]), MPI_ERR_ARG, "ready already");
+        }
+        CHECK_EQ(MPI_Waitall(2, requests, MPI_STATUSES_IGNORE), MPI_SUCCESS);
+        CHECK(got[0] == 10 * round && got[1] == 10 * round + 1 && got[2] == 10 * round + 2);
+    }
+    free_both(requests);
+}
+
 int main(int argc, char **argv)
 {
     int provided;
@@ -233,5 +259,6 @@ int main(int argc, char **argv)
     RUN(no_peer_or_no_partition);
     RUN(threads_mark_one_request);
     RUN(mistakes_are_named);
+    RUN(a_short_message_checks_its_partitions_in_every_round);
     return test_finish();
 }

@@ -42,11 +42,17 @@ impl Request {
         refusal(self.name, self.raw, self.abi)
     }
 
+    /// The id in a handle of the right form. It may be stale.
+    #[inline(always)]
+    pub fn id_in(raw: usize) -> Option<RequestId> {
+        (raw >> 30 == DYNAMIC as usize >> 30).then(|| RequestId::from_bits(raw as u32 & !DYNAMIC))
+    }
+
     /// `None` for `MPI_REQUEST_NULL`. The id may still be stale.
     #[inline(always)]
     pub fn id_or_null(self) -> Result<Option<RequestId>> {
-        if self.raw >> 30 == DYNAMIC as usize >> 30 {
-            Ok(Some(RequestId::from_bits(self.raw as u32 & !DYNAMIC)))
+        if let Some(id) = Self::id_in(self.raw) {
+            Ok(Some(id))
         } else if self.raw as i64 == MPI_REQUEST_NULL.of(self.abi) {
             Ok(None)
         } else {

@@ -36,11 +36,13 @@ pub fn failure(call: &Call, request: Request, error: Error) -> Error {
 
 #[inline]
 pub fn startall(call: &Call, count: usize, requests: Requests) -> Result<()> {
-    (0..count).try_for_each(|index| {
+    for index in 0..count {
         let request = requests.at(index)?;
         // SAFETY: the program promises that its buffers last until the request completes.
-        unsafe { call.engine().start(request.id()?) }.map_err(|error| failure(call, request, error))
-    })
+        let started = unsafe { call.engine().start(request.id()?) };
+        started.map_err(|error| failure(call, request, error))?;
+    }
+    Ok(())
 }
 
 #[inline]

@@ -8,7 +8,8 @@ use crate::{Comm, Context, Engine, Process, RequestId, Result, Transfer};
 
 impl Exchange {
     /// Starts a persistent request of the usual kind: contiguous, and either a receive with no
-    /// message waiting or a standard send that leaves at once. False, with nothing done, if it is not.
+    /// message waiting or a standard send that leaves at once. Most partitioned ones start here too.
+    /// False, with nothing done, for any other.
     ///
     /// # Safety
     /// The request's buffer stays valid until it completes.
@@ -18,7 +19,7 @@ impl Exchange {
         let Some(request) = found.filter(|it| it.phase == Phase::Inactive) else {
             return false;
         };
-        match request.extra.as_ref().and_then(|it| it.recipe.as_ref()) {
+        match request.recipe() {
             Some(&Recipe::Send(envelope, ref data, Mode::Standard))
                 if let Some(start) = data.contiguous() =>
             {
@@ -38,6 +39,19 @@ impl Exchange {
                 request.renew(Phase::Waiting);
                 // SAFETY: the caller's promise.
                 unsafe { self.post_receive(id, pattern, buffer) };
+                true
+            }
+            Some(Recipe::PartitionedSend(send)) if send.start_plainly() => {
+                request.renew(Phase::Waiting);
+                request.role = Role::Other;
+                true
+            }
+            Some(Recipe::PartitionedReceive(receive))
+                if self.unexpected.is_empty()
+                    && let Some((envelope, buffer, status)) = receive.lone_piece() =>
+            {
+                // SAFETY: the caller's promise.
+                unsafe { self.receive_lone_piece(id, envelope, buffer, status) };
                 true
             }
             _ => false,

@@ -231,12 +231,22 @@ impl Engine {
     pub unsafe fn start(&self, id: RequestId) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe {
-            if !self.exchange.borrow_mut().restart_plainly(id) {
+            if !self.try_start(id) {
                 self.start_by_recipe(id)?;
                 self.hand_over_deferred();
             }
         }
         Ok(())
+    }
+
+    /// [`start`](Self::start) for the usual case. False, with nothing done, for any other.
+    ///
+    /// # Safety
+    /// As for [`start`](Self::start).
+    #[inline(always)]
+    pub unsafe fn try_start(&self, id: RequestId) -> bool {
+        // SAFETY: the caller's promise.
+        unsafe { self.exchange.borrow_mut().restart_plainly(id) }
     }
 
     /// # Safety
@@ -274,7 +284,7 @@ impl Engine {
                 .requests
                 .conclude(id, Ok(Status::NULL)),
             Recipe::Task(make) => self.launch(make(), Some(id)),
-            Recipe::PartitionedSend(send) => send.start(id),
+            Recipe::PartitionedSend(send) => send.start_empty(id),
             // SAFETY: the caller's promise.
             Recipe::PartitionedReceive(receive) => unsafe { receive.start(id) },
         }

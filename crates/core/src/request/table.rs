@@ -167,10 +167,14 @@ impl Request {
         (self.phase, self.cancelled, self.len) = (phase, false, 0);
     }
 
+    #[inline(always)]
+    pub fn recipe(&self) -> Option<&Recipe> {
+        self.extra.as_ref()?.recipe.as_ref()
+    }
+
     pub fn is_partitioned(&self) -> bool {
-        let recipe = self.extra.as_ref().and_then(|it| it.recipe.as_ref());
         matches!(
-            recipe,
+            self.recipe(),
             Some(Recipe::PartitionedSend(_) | Recipe::PartitionedReceive(_))
         )
     }

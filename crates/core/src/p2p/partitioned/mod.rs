@@ -66,8 +66,7 @@ impl Engine {
     ) -> Option<(Rc<T>, Phase)> {
         let mut exchange = self.exchange.borrow_mut();
         let request = exchange.requests.find(id).filter(|it| !it.abandoned)?;
-        let recipe = request.extra.as_ref()?.recipe.as_ref()?;
-        Some((pick(recipe)?.clone(), request.phase))
+        Some((pick(request.recipe()?)?.clone(), request.phase))
     }
 
     /// `MPI_Pready_range`.

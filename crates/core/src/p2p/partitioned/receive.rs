@@ -7,7 +7,7 @@ use bytemuck::Zeroable;
 use weft_datatype::Buffer;
 
 use super::{Terms, no_such_partition};
-use crate::p2p::Envelope;
+use crate::p2p::{Envelope, Exchange};
 use crate::request::{Phase, Recipe, Role};
 use crate::{Comm, Context, Peer, RequestId, Result, Status, error};
 
@@ -19,6 +19,8 @@ pub struct PartitionedReceive {
     partitions: usize,
     /// Zero until they have arrived and been checked.
     terms: Cell<Terms>,
+    /// Set with the terms, if they have one piece: its envelope, and the status that it gives.
+    lone_piece: Cell<Option<(Envelope, Status)>>,
     /// The receive that the terms arrive by, and its buffer.
     awaited_terms: Cell<Option<RequestId>>,
     mailbox: Cell<Terms>,
@@ -44,6 +46,7 @@ impl Comm {
             buffer,
             partitions,
             terms: Cell::new(Terms::zeroed()),
+            lone_piece: Cell::new(None),
             awaited_terms: Cell::new(None),
             mailbox: Cell::new(Terms::zeroed()),
             pieces: RefCell::default(),
@@ -60,23 +63,45 @@ impl Comm {
     }
 }
 
+impl Exchange {
+    /// # Safety
+    /// `buffer` stays writable until the request completes.
+    #[inline(always)]
+    pub(crate) unsafe fn receive_lone_piece(
+        &mut self,
+        id: RequestId,
+        envelope: Envelope,
+        buffer: Buffer,
+        status: Status,
+    ) {
+        let request = &mut self.requests[id];
+        request.renew(Phase::Waiting);
+        request.role = Role::Receive;
+        request.extra().status = Some(status);
+        // SAFETY: the caller's promise.
+        unsafe { self.post_receive(id, envelope, buffer) };
+    }
+}
+
 impl PartitionedReceive {
+    /// The request can take a lone piece itself, which makes it a plain persistent receive.
+    #[inline(always)]
+    pub(crate) fn lone_piece(&self) -> Option<(Envelope, Buffer, Status)> {
+        let (envelope, status) = self.lone_piece.get()?;
+        Some((envelope, self.buffer.clone(), status))
+    }
+
     /// # Safety
     /// The buffer stays writable until the request completes.
     pub(crate) unsafe fn start(self: Rc<Self>, id: RequestId) {
-        let (engine, terms) = (self.comm.engine(), self.terms.get());
+        let engine = self.comm.engine();
         let mut exchange = engine.exchange.borrow_mut();
-        let request = &mut exchange.requests[id];
         match self.pattern {
             None => exchange.requests.conclude(id, Ok(Status::NULL)),
-            // The request can take a lone piece itself, which makes it a plain persistent receive.
-            Some(pattern) if terms.piece_len >= terms.len.max(1) => {
-                request.role = Role::Receive;
-                request.extra().status = Some(self.comm.status_of(pattern, terms.len));
-                let envelope = terms.envelope(pattern.process(), 0);
-                // SAFETY: the caller's promise.
-                unsafe { exchange.post_receive(id, envelope, self.buffer.clone()) };
-            }
+            // SAFETY: the caller's promise.
+            Some(_) if let Some((envelope, buffer, status)) = self.lone_piece() => unsafe {
+                exchange.receive_lone_piece(id, envelope, buffer, status);
+            },
             Some(pattern) => {
                 drop(exchange);
                 let this = self.clone();
@@ -101,6 +126,9 @@ impl PartitionedReceive {
         let fits = terms.len <= self.buffer.len();
         if fits {
             self.terms.set(terms);
+            let status = self.comm.status_of(pattern, terms.len);
+            let lone_piece = (terms.pieces() == 1).then_some((terms.envelope(source, 0), status));
+            self.lone_piece.set(lone_piece);
         }
         let mut outcome = Ok(());
         for piece in 0..terms.pieces() {

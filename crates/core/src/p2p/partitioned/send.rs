@@ -8,8 +8,8 @@ use weft_datatype::Buffer;
 
 use super::{Terms, no_such_partition};
 use crate::p2p::Envelope;
-use crate::request::{Recipe, Role};
-use crate::{Comm, Context, Mode, Peer, Process, RequestId, Result, Status, error};
+use crate::request::{Phase, Recipe, Role};
+use crate::{Comm, Context, Engine, Mode, Peer, Process, RequestId, Result, Status, error};
 
 /// Below this, a message of its own costs a partition more than leaving early gains it.
 const SHORTEST_PIECE: usize = 16 << 10;
@@ -22,8 +22,11 @@ pub struct PartitionedSend {
     terms: Terms,
     /// A piece has 2 to the power of this many partitions.
     shift: u32,
-    ready: Box<[Cell<bool>]>,
-    /// For each piece, how many of its partitions are not ready.
+    /// Flips at each start. A partition is ready if its mark equals this, so a start clears nothing.
+    round: Cell<bool>,
+    marks: Box<[Cell<bool>]>,
+    /// For each piece, how many of its partitions are not ready. It is wound up as the piece leaves,
+    /// and the next field as the last one does.
     missing: Box<[Cell<usize>]>,
     unsent_pieces: Cell<usize>,
     /// The pieces that could not leave at once.
@@ -57,11 +60,13 @@ impl Comm {
             data,
             terms,
             shift: per_piece.ilog2(),
-            ready: vec![Cell::new(false); partitions].into(),
+            round: Cell::new(false),
+            marks: vec![Cell::new(false); partitions].into(),
             missing: vec![Cell::new(0); terms.pieces()].into(),
-            unsent_pieces: Cell::new(0),
+            unsent_pieces: Cell::new(terms.pieces()),
             under_way: RefCell::default(),
         });
+        (0..terms.pieces()).for_each(|piece| send.wind_up(piece));
         let engine = self.engine();
         if let Some(dest) = dest {
             let message = Buffer::bytes((&raw const terms).cast(), size_of::<Terms>());
@@ -73,30 +78,77 @@ impl Comm {
     }
 }
 
+impl Engine {
+    /// `MPI_Pready`, if the arguments are right, and the partition either leaves its piece
+    /// incomplete or completes a short message that can leave at once. False, with nothing done, if not.
+    ///
+    /// # Safety
+    /// The partition stays readable until the request completes.
+    #[inline(always)]
+    pub unsafe fn try_mark_ready(&self, id: RequestId, partition: usize) -> bool {
+        let mut exchange = self.exchange.borrow_mut();
+        let found = exchange.requests.find(id);
+        let started = found.filter(|it| it.phase == Phase::Waiting && !it.abandoned);
+        let Some(Recipe::PartitionedSend(send)) = started.and_then(|it| it.recipe()) else {
+            return false;
+        };
+        let round = send.round.get();
+        if send.marks.get(partition).is_none_or(|it| it.get() == round) {
+            return false;
+        }
+        let missing = &send.missing[partition >> send.shift];
+        if missing.get() > 1 {
+            missing.set(missing.get() - 1);
+            send.marks[partition].set(round);
+            return true;
+        }
+        let (Some(dest), Some(start), 1) = (send.dest, send.data.contiguous(), send.missing.len())
+        else {
+            return false;
+        };
+        let (send, data) = (send.clone(), Buffer::bytes(start, send.data.len()));
+        // SAFETY: the caller's promise, for each partition.
+        let has_left = unsafe { exchange.try_eager(send.terms.envelope(dest, 0), &data) };
+        if has_left {
+            send.marks[partition].set(round);
+            send.wind_up(0);
+            exchange.requests[id].phase = Phase::Complete;
+        }
+        has_left
+    }
+}
+
 impl PartitionedSend {
-    pub(crate) fn start(&self, id: RequestId) {
-        let partitions = self.ready.len();
-        self.ready.iter().for_each(|ready| ready.set(false));
-        for (piece, missing) in self.missing.iter().enumerate() {
-            missing.set((partitions - (piece << self.shift)).min(1 << self.shift));
-        }
-        self.unsent_pieces.set(self.missing.len());
-        self.comm.engine().exchange.borrow_mut().requests[id].role = Role::Other;
-        if partitions == 0 {
-            // SAFETY: the message is empty.
-            unsafe { self.send_piece(id, 0) };
-        }
+    /// Begins a round, unless it has no partitions to wait for. The caller renews the request.
+    #[inline(always)]
+    pub(crate) fn start_plainly(&self) -> bool {
+        self.round.set(!self.round.get());
+        !self.marks.is_empty()
+    }
+
+    /// Starts a send that [`start_plainly`](Self::start_plainly) has refused.
+    pub(crate) fn start_empty(&self, id: RequestId) {
+        assert!(self.marks.is_empty());
+        // SAFETY: the message is empty.
+        unsafe { self.send_piece(id, 0) };
+    }
+
+    #[inline(always)]
+    fn wind_up(&self, piece: usize) {
+        let from_here = self.marks.len() - (piece << self.shift);
+        self.missing[piece].set(from_here.min(1 << self.shift));
     }
 
     /// # Safety
     /// The partitions stay readable until the request completes.
     #[inline(always)]
     pub(super) unsafe fn mark_ready(&self, id: RequestId, partitions: Range<usize>) -> Result<()> {
-        if partitions.end > self.ready.len() {
-            return Err(no_such_partition(partitions.end - 1, self.ready.len()));
+        if partitions.end > self.marks.len() {
+            return Err(no_such_partition(partitions.end - 1, self.marks.len()));
         }
+        let round = self.round.get();
         for partition in partitions {
-            if self.ready[partition].replace(true) {
+            if self.marks[partition].replace(round) == round {
                 return Err(error!(Arg, "partition {partition} is ready already"));
             }
             let missing = &self.missing[partition >> self.shift];
@@ -113,7 +165,11 @@ impl PartitionedSend {
     #[inline(never)]
     unsafe fn send_piece(&self, id: RequestId, piece: usize) {
         let engine = self.comm.engine();
+        self.wind_up(piece);
         let is_last = self.unsent_pieces.replace(self.unsent_pieces.get() - 1) == 1;
+        if is_last {
+            self.unsent_pieces.set(self.missing.len());
+        }
         let Some(dest) = self.dest else {
             if is_last {
                 engine.exchange.borrow_mut().requests.complete(id);
