@@ -217,8 +217,8 @@ impl Partition {
     }
 
     pub fn listed(lens: impl IntoIterator<Item = usize>) -> Self {
-        let ends = lens.into_iter().scan(0, |end, len| {
-            *end += len;
+        let ends = lens.into_iter().scan(0, |end: &mut usize, len| {
+            *end = end.saturating_add(len);
             Some(*end)
         });
         Self(Cuts::Listed(std::iter::once(0).chain(ends).collect()))

@@ -41,6 +41,15 @@ impl Span {
         self.slice(offset..offset + len)
     }
 
+    /// As [`Self::at`], in or by a peer's note, which may be that of another collective.
+    #[inline]
+    pub fn checked_at(self, offset: usize, len: usize) -> Result<Self> {
+        match offset.checked_add(len) {
+            Some(end) if end <= self.len => Ok(self.slice(offset..end)),
+            _ => Err(different_calls()),
+        }
+    }
+
     /// Value `index` of those that this span holds.
     #[inline]
     pub fn read<T: bytemuck::Pod>(self, index: usize) -> T {
@@ -143,6 +152,14 @@ pub(super) fn different_lengths(sent: usize, due: usize) -> Error {
     error!(
         Count,
         "the counts do not match: {sent} bytes were sent where {due} are due"
+    )
+}
+
+#[cold]
+pub(super) fn different_calls() -> Error {
+    error!(
+        Other,
+        "the ranks do not all make the same collective call with the same counts"
     )
 }
 

@@ -4,5 +4,6 @@ mod algorithms;
 mod bounds;
 mod case;
 mod machines;
+mod mismatches;
 mod order;
 mod selection;

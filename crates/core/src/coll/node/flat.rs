@@ -201,7 +201,7 @@ struct Post<'a> {
     long_senders: Option<&'a RefCell<Vec<u32>>>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 struct Entry {
     /// 0 for a long block.
@@ -312,12 +312,12 @@ impl Script for Post<'_> {
                 self.exchange.receive.get(sender),
             );
             let (index, _) = self.exchange.place_among_targets_of(sender);
-            // SAFETY: the place lies in a posted note, and any bytes are a valid entry.
-            let Entry { offset, len } = unsafe { Entry::place(note, index).read() };
+            let entry = note.checked_at(index * size_of::<Entry>(), size_of::<Entry>())?;
+            let Entry { offset, len } = entry.read(0);
             match (offset, self.long_senders) {
                 (0, Some(long_senders)) => long_senders.borrow_mut().push(sender),
                 (0, None) => return Err(span::truncated(len as usize, block.len())),
-                _ => span::deliver(note.at(offset as usize, len as usize), &block)?,
+                _ => span::deliver(note.checked_at(offset as usize, len as usize)?, &block)?,
             }
         }
         self.exchange.check_own_block()

@@ -9,11 +9,11 @@ use bytemuck::{Pod, Zeroable};
 use smallvec::{SmallVec, smallvec};
 
 use super::run::{Run, different_roots};
+use crate::Result;
 use crate::coll::exchange::Exchange;
 use crate::coll::span::{self, Pieces, Span};
 use crate::coll::team::{Team, Transfers};
 use crate::coll::{Algorithm, Collective, Partition, Reduction};
-use crate::{Result, error};
 
 /// A share of a copy that is shorter than this is not worth its system call.
 const SHORTEST_SHARE: usize = 8 << 10;
@@ -83,10 +83,7 @@ impl Run<'_> {
         if shown(peer) == shown(self.board.me) {
             return Ok(());
         }
-        Err(error!(
-            Other,
-            "the ranks do not all make the same collective call with the same counts"
-        ))
+        Err(span::different_calls())
     }
 }
 
@@ -185,7 +182,12 @@ impl Team<'_> {
                 continue;
             }
             run.await_note(places, peer).await?;
-            let table = run.note_of_len(places, peer, (size as usize + 1) * size_of::<Place>())?;
+            // No error may end the call before the reports: others may be copying into its buffers.
+            let table_len = (size as usize + 1) * size_of::<Place>();
+            let Ok(table) = run.note_of_len(places, peer, table_len) else {
+                outcome = Err(span::different_calls());
+                continue;
+            };
             if table.read::<Place>(size as usize).address != root {
                 outcome = Err(different_roots());
                 continue;
