@@ -40,6 +40,12 @@ impl ContextId {
     pub const PENDING: Self = Self(2);
     const PREDEFINED: u64 = 3;
 
+    /// The first of a few ids that nobody mints, and that follow from `seed` alone. Those of two
+    /// seeds meet with a chance of about 2^-56.
+    pub fn hashed(seed: impl Hash) -> Self {
+        Self(PARENTLESS >> PLANE_BITS | hash(seed) >> (u64::BITS - JOB_BITS))
+    }
+
     pub fn context(self) -> Context {
         Context(self.0 << PLANE_BITS)
     }
@@ -62,9 +68,13 @@ pub(super) fn partitioned_plane(context: Context) -> Context {
 
 /// Where the members of a group meet when all they share is a string (MPI 5.0, 7.4.2).
 pub(super) fn meeting_place(string_tag: &[u8]) -> Context {
+    Context(PARENTLESS | hash(string_tag))
+}
+
+fn hash(value: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
-    string_tag.hash(&mut hasher);
-    Context(PARENTLESS | hasher.finish())
+    value.hash(&mut hasher);
+    hasher.finish()
 }
 
 /// Counts the ids that this process has minted.

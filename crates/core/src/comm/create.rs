@@ -2,6 +2,7 @@
 //!
 //! Where one call makes several communicators they are disjoint, so they share one context id.
 
+use std::hash::Hash;
 use std::rc::Rc;
 
 use super::context::{self, Batch, ContextId};
@@ -72,20 +73,20 @@ impl Comm {
         }
     }
 
-    fn duplicate(&self, id: ContextId) -> Rc<Self> {
+    fn duplicate(&self, id: ContextId) -> Self {
         let mut duplicate = self.twin(id);
         duplicate.topology.clone_from(&self.topology);
-        Rc::new(duplicate)
+        duplicate
     }
 
     pub async fn dup(self: &Rc<Self>) -> Result<Rc<Self>> {
-        Ok(self.duplicate(self.child_id().await?))
+        Ok(Rc::new(self.duplicate(self.child_id().await?)))
     }
 
     /// A duplicate that must not be used before the future has finished.
     pub fn idup(self: &Rc<Self>) -> (Rc<Self>, impl Future<Output = Result<()>> + use<>) {
         let id = self.id_from_batch();
-        let duplicate = self.duplicate(id.unwrap_or(ContextId::PENDING));
+        let duplicate = Rc::new(self.duplicate(id.unwrap_or(ContextId::PENDING)));
         // This leaves the batch alone: ranks finish at different times, and would not agree on
         // whether their next constructor finds it filled.
         let agreement = id.is_none().then(|| {
@@ -128,6 +129,17 @@ impl Comm {
         let mut child = self.child(self.child_id().await?, group).expect("a member");
         child.collectives = Lane::transient();
         Ok(Rc::new(child))
+    }
+
+    /// A duplicate for one constructor to run on, made without communicating. Only ranks that give
+    /// the same `purpose` meet on it or on its children, so set-up data cannot come from any other
+    /// call. A process must not give a communicator the same purpose twice.
+    pub fn workshop(&self, purpose: impl Hash) -> Rc<Self> {
+        let mut ids = Batch::new(ContextId::hashed((self.context().0, purpose)), 4);
+        let mut workshop = self.duplicate(ids.take().expect("the batch is new"));
+        workshop.collectives = Lane::transient();
+        workshop.child_ids.set(ids);
+        Rc::new(workshop)
     }
 
     pub(super) fn check_subgroup(&self, group: &Group) -> Result<()> {
