@@ -32,13 +32,15 @@ pub async fn agree(turn: &Turn<'_>, own: Result<()>, values: &mut [u64]) -> Resu
 
 /// The blocking form of [`agree`], with named arguments that all ranks must give alike.
 pub fn together<T>(comm: &Comm, own: Result<T>, same: &[(&str, u64)]) -> Result<T> {
-    compare(comm, own.as_ref().map(drop).map_err(Error::clone), same).and(own)
+    let checked = own.as_ref().map(drop).map_err(Error::clone);
+    (comm.run_collective(async |turn| compare(turn, checked, same).await)).and(own)
 }
 
-fn compare(comm: &Comm, own: Result<()>, same: &[(&str, u64)]) -> Result<()> {
+/// The part of [`together`] that runs in the communicator's turn.
+pub async fn compare(turn: &Turn<'_>, own: Result<()>, same: &[(&str, u64)]) -> Result<()> {
     let both_ends = |&(_, value): &(_, u64)| [value, !value];
     let mut extremes: Vec<_> = same.iter().flat_map(both_ends).collect();
-    comm.run_collective(async |turn| agree(turn, own, &mut extremes).await)?;
+    agree(turn, own, &mut extremes).await?;
     match extremes.chunks(2).position(|ends| ends[0] != !ends[1]) {
         Some(i) => Err(error!(
             NotSame,

@@ -5,7 +5,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -14,7 +14,7 @@ use std::sync::Arc;
 use weft_core::{Comm, Engine, Result, Worker, error};
 
 use crate::access::Split;
-use crate::agreement::{on_first_rank, together};
+use crate::agreement::{compare, on_first_rank, together};
 use crate::hints::{self, Hints};
 use crate::pointer::SharedPointer;
 use crate::storage::{Storage, failure};
@@ -61,6 +61,10 @@ fn path_of(name: &[u8]) -> &Path {
 
 fn remove(path: &Path) -> Result<()> {
     std::fs::remove_file(path).map_err(|cause| failure("delete", path, cause))
+}
+
+fn hash(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
 }
 
 pub fn delete(name: &[u8]) -> Result<()> {
@@ -113,6 +117,13 @@ impl File {
             file.shared_pointer.set(offset)
         })?;
         Ok(Rc::new(file))
+    }
+
+    /// Fails on all ranks unless all give the same `call`. If every collective call on the file
+    /// begins with this, no rank takes the data of one call for that of another.
+    pub fn agree_on_call(&self, call: &str) -> impl Future<Output = Result<()>> + use<> {
+        let same = [("the collective call", hash(call))];
+        (self.comm).collective(async move |turn| compare(turn, Ok(()), &same).await)
     }
 
     /// Even if this fails, the file is closed once it is dropped.
@@ -240,15 +251,13 @@ impl File {
             };
             View::new(displacement, arguments, !self.mode.has(Mode::READ_ONLY))
         });
-        let (mut datarep, mut etype_size) = (DefaultHasher::new(), 0);
-        if let Ok(view) = &view {
-            view.arguments.representation.name().hash(&mut datarep);
-            etype_size = view.etype_size as u64;
-        }
-        let same = [
-            ("datarep", datarep.finish()),
-            ("the size of etype", etype_size),
-        ];
+        let (datarep, etype_size) = view.as_ref().map_or((0, 0), |view| {
+            (
+                hash(view.arguments.representation.name()),
+                view.etype_size as u64,
+            )
+        });
+        let same = [("datarep", datarep), ("the size of etype", etype_size)];
         let checked = view.as_ref().map(drop).map_err(Clone::clone);
         on_first_rank(&self.comm, checked, &same, |()| self.shared_pointer.set(0))?;
         self.view.replace(Rc::new(view?));
