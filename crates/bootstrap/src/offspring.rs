@@ -12,6 +12,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 
@@ -163,14 +165,25 @@ fn run(mut command: Command, mut socket: &UnixStream) -> Option<(u8, String)> {
     }
 }
 
-/// The one that started this rank, or else the one installed with this library, or else any.
+/// Relaxed throughout: it is set before `main`.
+static PROGRAM_IS_MPIEXEC: AtomicBool = AtomicBool::new(false);
+
+/// Says that this program holds the launcher, and turns into it when it is given [`SPAWN_FLAG`].
+pub fn spawn_through_own_program() {
+    PROGRAM_IS_MPIEXEC.store(true, Relaxed);
+}
+
+/// The first of: the one that started this rank, the one in this program, the one installed with
+/// this library, and any.
 fn find_mpiexec(job: &Job) -> PathBuf {
     let own = job.mpiexec_pid().map(|pid| format!("/proc/{pid}/exe"));
     let own = own.and_then(|link| std::fs::read_link(link).ok());
+    let program = PROGRAM_IS_MPIEXEC.load(Relaxed).then(std::env::current_exe);
     let library = this_library().unwrap_or_default();
     let prefixes = library.ancestors().skip(2).take(2);
     let mut candidates = own
         .into_iter()
+        .chain(program.and_then(Result::ok))
         .chain(prefixes.map(|it| it.join("bin/mpiexec")));
     candidates
         .find(|it| it.is_file())

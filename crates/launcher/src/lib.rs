@@ -22,7 +22,6 @@ mod remote;
 mod signals;
 
 use std::ffi::OsString;
-use std::process::ExitCode;
 
 use anyhow::Result;
 use weft_topology::Machine;
@@ -35,17 +34,24 @@ use parent::Parent;
 use plan::Plan;
 use remote::{Route, agent};
 
-/// Runs mpiexec on this process's arguments. The process must have only one thread.
-pub fn mpiexec() -> ExitCode {
+/// Whether Weft has started this process as an mpiexec, for a spawned job or on another host.
+pub fn is_called_by_weft() -> bool {
+    let first = std::env::args_os().nth(1);
+    first.is_some_and(|flag| flag == agent::FLAG || flag == weft_bootstrap::SPAWN_FLAG)
+}
+
+/// Runs mpiexec on this process's arguments, and returns its exit status. The process must have
+/// only one thread.
+pub fn mpiexec() -> u8 {
     let words: Vec<_> = std::env::args_os().skip(1).collect();
-    ExitCode::from(conclude(match words.as_slice() {
+    conclude(match words.as_slice() {
         [flag, version] if flag == agent::FLAG => agent::run(version),
         [flag, rest @ ..] if flag == weft_bootstrap::SPAWN_FLAG => spawn(rest),
         _ => launch(
             &CommandLine::parse(&words).unwrap_or_else(|error| error.exit()),
             None,
         ),
-    }))
+    })
 }
 
 /// Runs one program, whose words are taken as they are, and returns mpiexec's exit status. The

@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    weft_launcher::mpiexec()
+    weft_launcher::mpiexec().into()
 }
