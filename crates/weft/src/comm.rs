@@ -1,33 +1,81 @@
-//! Communicators and their constructors (MPI 5.0, 7.4).
+//! Communicators and their local queries (MPI 5.0, 7.4.1 and 7.6.1).
 
 use std::fmt;
+use std::marker::PhantomData;
 use std::rc::Rc;
+use std::sync::Arc;
 
-use weft_core::{Resource, error};
-
+use crate::construct::Serials;
+use crate::kind::{Inter, Intra, Kind};
+use crate::labels::Labels;
 use crate::rank::{Gated, call, inside};
-use crate::{Group, Result};
+use crate::{Group, Likeness, Result};
 
 pub(crate) type Inner = Rc<weft_core::Comm>;
+
+/// What the clones of a communicator have in common, outside the engine.
+#[derive(Default)]
+pub(crate) struct Shared {
+    pub serials: Serials,
+    pub labels: Labels,
+}
 
 /// A group of ranks whose messages and collectives are apart from all others'.
 ///
 /// A clone is the same communicator, and dropping one is not collective. Threads may share it, but
 /// all ranks must make its collective calls in the same order.
+///
+/// ```
+/// use weft::Likeness;
+///
+/// # weft::launch(2, |world| {
+/// assert!(world.rank() < world.size());
+/// assert_eq!(world.group().size(), world.size());
+/// assert_eq!(world.compare(&world.clone()), Likeness::Identical);
+/// assert_eq!(world.compare(&world.duplicate()?), Likeness::Congruent);
+/// # Ok::<_, weft::Error>(()) }).unwrap();
+/// ```
 #[derive(Clone)]
-pub struct Comm {
+pub struct Comm<K: Kind = Intra> {
     pub(crate) inner: Gated<Inner>,
+    pub(crate) shared: Arc<Shared>,
     rank: u32,
     size: u32,
+    peers: u32,
+    kind: PhantomData<K>,
 }
 
-impl Comm {
-    /// The caller is inside the gate.
+/// A communicator between two groups, from [`Comm::spawn`] or [`Comm::bisect`].
+///
+/// The ranks in messages are those of the other group. A collective carries one group's data to
+/// the other, so it has a block for each remote rank, and takes a [`Root`](crate::Root).
+///
+/// ```
+/// use weft::op::Sum;
+///
+/// # weft::launch(3, |world| {
+/// let across = world.bisect(&world.group().include(&[0])?)?;
+/// assert_eq!(across.remote_size(), 3 - across.size());
+/// assert_eq!(across.remote_group().rank(), None);
+/// let mut theirs = 0;
+/// across.all_reduce(&world.rank(), &mut theirs, Sum)?;
+/// assert_eq!(theirs, if world.rank() == 0 { 1 + 2 } else { 0 });
+/// across.disconnect()?;
+/// # Ok::<_, weft::Error>(()) }).unwrap();
+/// ```
+pub type InterComm = Comm<Inter>;
+
+impl<K: Kind> Comm<K> {
+    /// The caller is inside the gate, and wraps each of the engine's communicators only once.
     pub(crate) fn new(inner: Inner) -> Self {
+        assert_eq!(inner.is_inter(), K::IS_INTER);
         Self {
             rank: inner.rank(),
             size: inner.size(),
+            peers: inner.peers().size(),
             inner: Gated::new(inner),
+            shared: Arc::default(),
+            kind: PhantomData,
         }
     }
 
@@ -44,78 +92,54 @@ impl Comm {
         )
     }
 
-    /// Runs a constructor, which may leave this rank out.
-    pub(crate) fn construct(
-        &self,
-        name: &'static str,
-        body: impl AsyncFnOnce(&Inner) -> Result<Option<Inner>>,
-    ) -> Result<Option<Self>> {
-        self.call(name, |comm| {
-            Ok(comm.engine().block_on(body(comm))?.map(Self::new))
-        })
-    }
-
-    /// Runs a constructor that leaves no rank out.
-    pub(crate) fn construct_for_all(
-        &self,
-        name: &'static str,
-        body: impl AsyncFnOnce(&Inner) -> Result<Option<Inner>>,
-    ) -> Result<Self> {
-        let made = self.construct(name, body)?;
-        made.ok_or_else(|| error!(Comm, "{name} left this rank out: the ranks' calls differ"))
-    }
-
-    /// This process's number, from 0.
+    /// This process's number in its group, from 0.
     #[inline]
     pub fn rank(&self) -> usize {
         self.rank as usize
     }
 
-    /// The number of ranks.
+    /// The number of ranks in this process's group.
     #[inline]
     pub fn size(&self) -> usize {
         self.size as usize
     }
 
-    /// Its members.
+    /// The number of ranks that messages and blocks go to.
+    #[inline]
+    pub(crate) fn peers(&self) -> usize {
+        self.peers as usize
+    }
+
+    /// This process's group.
     pub fn group(&self) -> Group {
         inside(|stay| Group::new(stay, self.inner.get(stay).group().clone()))
     }
 
-    /// The same ranks and topology, with traffic of their own. Collective.
-    pub fn duplicate(&self) -> Result<Self> {
-        self.construct_for_all("duplicate", async |comm| comm.dup().await.map(Some))
-    }
-
-    /// The ranks that give the same `color`, ordered by `key` and then by rank. Collective.
-    ///
-    /// ```
-    /// # weft::launch(4, |world| {
-    /// let row = world.split(world.rank() as u32 / 2, 0)?;
-    /// assert_eq!((row.rank(), row.size()), (world.rank() % 2, 2));
-    /// # Ok::<_, weft::Error>(()) }).unwrap();
-    /// ```
-    pub fn split(&self, color: u32, key: i32) -> Result<Self> {
-        self.construct_for_all("split", async |comm| comm.split(Some(color), key).await)
-    }
-
-    /// The ranks on this rank's host. Collective.
-    pub fn split_by_node(&self) -> Result<Self> {
-        self.construct_for_all("split_by_node", async |comm| {
-            comm.split_type(Some(Resource::Node), 0).await
-        })
-    }
-
-    /// A communicator of `group`, or `None` on a rank outside it. Collective over `self`.
-    pub fn subset(&self, group: &Group) -> Result<Option<Self>> {
-        call("subset", |stay| {
-            let made = self.inner.get(stay).create(group.inner.get(stay));
-            Ok(stay.engine().block_on(made)?.map(Self::new))
-        })
+    /// How alike the two are (`MPI_Comm_compare`).
+    pub fn compare(&self, other: &Self) -> Likeness {
+        inside(|stay| self.inner.get(stay).compare(other.inner.get(stay)))
     }
 }
 
-impl fmt::Debug for Comm {
+impl InterComm {
+    /// The number of ranks in the other group.
+    pub fn remote_size(&self) -> usize {
+        self.peers()
+    }
+
+    /// The other group.
+    pub fn remote_group(&self) -> Group {
+        inside(|stay| Group::new(stay, self.inner.get(stay).peers().clone()))
+    }
+
+    /// Waits until both groups have called it and their messages have left, after which either
+    /// job may end. Collective (`MPI_Comm_disconnect`).
+    pub fn disconnect(&self) -> Result<()> {
+        self.call("disconnect", |comm| comm.disconnect())
+    }
+}
+
+impl<K: Kind> fmt::Debug for Comm<K> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "Comm(rank {} of {})", self.rank, self.size)
     }

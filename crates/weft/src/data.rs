@@ -66,6 +66,20 @@ pub unsafe trait Data: Field {
 
 /// A primitive number, which the operations in [`op`](crate::op) apply to.
 ///
+/// ```
+/// use weft::{Comm, Integer, Number, Result, op};
+///
+/// fn total<T: Number>(comm: &Comm, own: T) -> Result<T> {
+///     comm.all_reduce_value(own, op::Sum)
+/// }
+/// fn union<T: Integer>(comm: &Comm, own: T) -> Result<T> {
+///     comm.all_reduce_value(own, op::BitOr)
+/// }
+/// # weft::launch(2, |world| {
+/// assert_eq!((total(world, 0.5)?, union(world, 1 << world.rank())?), (1.0, 0b11));
+/// # Ok::<_, weft::Error>(()) }).unwrap();
+/// ```
+///
 /// # Safety
 /// It is implemented for all the types that it can be.
 pub unsafe trait Number: Data {

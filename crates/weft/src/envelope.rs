@@ -21,6 +21,32 @@ pub struct Source(pub(crate) Peer);
 #[derive(Clone, Copy, Debug)]
 pub struct Tag(pub(crate) Option<i32>);
 
+/// The tags of a send and a receive together: one `i32` for both, or a pair.
+///
+/// ```
+/// # weft::launch(2, |world| {
+/// let (peer, mut value) = (1 - world.rank(), world.rank());
+/// let status = world.send_receive_in_place(&mut value, peer, peer, (peer as i32, weft::Any))?;
+/// assert_eq!((value, status.tag), (peer, world.rank() as i32));
+/// # Ok::<_, weft::Error>(()) }).unwrap();
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct Tags(pub(crate) i32, pub(crate) Tag);
+
+impl From<i32> for Tags {
+    #[inline(always)]
+    fn from(both: i32) -> Self {
+        Self(both, both.into())
+    }
+}
+
+impl<T: Into<Tag>> From<(i32, T)> for Tags {
+    #[inline(always)]
+    fn from((send, receive): (i32, T)) -> Self {
+        Self(send, receive.into())
+    }
+}
+
 /// For the engine to check. What does not fit becomes a number that is no rank, and never wraps.
 #[inline(always)]
 pub(crate) fn narrow(number: usize) -> i32 {
@@ -76,6 +102,15 @@ impl From<Any> for Tag {
 }
 
 /// What was received.
+///
+/// ```
+/// # weft::run(|world| {
+/// let status = world.send_receive(&[1u32, 2], 0, &mut [0u32; 5], weft::Any, 7)?;
+/// assert_eq!((status.source, status.tag, status.bytes), (Some(0), 7, 8));
+/// assert_eq!(status.count::<u32>(), 2);
+/// assert_eq!(world.receive(&mut 0, None, weft::Any)?.source, None);
+/// # Ok::<_, weft::Error>(()) }).unwrap();
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Status {
     /// The sender, if there was one.

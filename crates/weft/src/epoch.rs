@@ -17,7 +17,7 @@ use crate::envelope::{check_rank, narrow};
 use crate::op::Atomic;
 use crate::rank::{Stay, call, end_job, finish, without_unwinding};
 use crate::scope::Exactly;
-use crate::window::Inner;
+use crate::window::{Handle, Inner};
 use crate::{Buffer, BufferMut, Data, Group, Integer, Layout, Memory, Number, Result, Window};
 
 /// Whether other ranks may hold the same lock meanwhile.
@@ -74,14 +74,14 @@ impl<T> Place<'_, T> {
 /// # Ok::<_, weft::Error>(()) }).unwrap();
 /// ```
 pub struct Epoch<'epoch, 'env: 'epoch, T> {
-    window: &'epoch Window<T>,
+    window: &'epoch Handle<T>,
     _lifetimes: (Exactly<'epoch>, Exactly<'env>),
     on_one_thread: PhantomData<Cell<()>>,
 }
 
 /// The engine may still hold the buffers of operations that it could not complete.
 #[inline(always)]
-fn must_complete(outcome: Result<()>) {
+pub(crate) fn must_complete(outcome: Result<()>) {
     if let Err(error) = outcome {
         end_job(&format!("cannot complete one-sided operations: {error}"), 1);
     }
@@ -101,7 +101,19 @@ fn fence(window: &Inner, no_precede: bool, no_succeed: bool) -> Result<()> {
     run(window, window.fence(assertions))
 }
 
-impl<T: Data> Window<T> {
+/// # Epochs
+///
+/// ```
+/// # weft::launch(2, |world| {
+/// let (mut window, rank) = (weft::Window::allocate(world, 1)?, world.rank());
+/// let (peer, mut fetched) = (world.group().exclude(&[rank])?, 9);
+/// window.among(&peer, &peer, |epoch| epoch.put(&rank, 1 - rank, 0))?;
+/// world.barrier()?;
+/// window.lock_all(|epoch| epoch.get(&mut fetched, 1 - rank, 0))?;
+/// assert_eq!(fetched, rank);
+/// # Ok::<_, weft::Error>(()) }).unwrap();
+/// ```
+impl<T: Data, M> Window<T, M> {
     #[inline(always)]
     fn epoch<'env, R>(
         &mut self,
@@ -110,9 +122,9 @@ impl<T: Data> Window<T> {
         body: impl for<'epoch> FnOnce(&'epoch Epoch<'epoch, 'env, T>) -> Result<R>,
         close: impl FnOnce(&Inner) -> Result<()>,
     ) -> Result<R> {
-        call(name, |stay| open(stay, self.inner.get(stay)))?;
+        call(name, |stay| open(stay, self.handle.inner.get(stay)))?;
         let epoch = Epoch {
-            window: self,
+            window: &self.handle,
             _lifetimes: Default::default(),
             on_one_thread: PhantomData,
         };
@@ -146,7 +158,7 @@ impl<T: Data> Window<T> {
             Lock::Shared => LockKind::Shared,
             Lock::Exclusive => LockKind::Exclusive,
         };
-        let ranks = self.ranks;
+        let ranks = self.handle.ranks;
         let open = |_: &Stay, window: &Inner| match check_rank("rank", rank, ranks)? {
             rank if window.try_lock(rank as i32, kind) => Ok(()),
             rank => run(window, window.lock(rank, kind, false)),
@@ -248,7 +260,7 @@ impl<'epoch, T: Data> Epoch<'epoch, '_, T> {
         let (count, start) = (items_in::<T>(bytes), std::ptr::null());
         let layout = match place.layout {
             None => items(start, count),
-            Some(layout) if layout.count() == count => layout.raw(start),
+            Some(layout) if layout.count() == count => layout.items(start).raw(),
             Some(layout) => {
                 let selected = layout.count();
                 return Err(error!(
@@ -351,6 +363,24 @@ fn await_buffers(window: &Inner, rank: u32) {
     must_complete(run(window, window.clone().await_buffers(rank)));
 }
 
+/// # Atomic operations
+///
+/// ```
+/// use weft::op::{Replace, Sum};
+///
+/// # weft::launch(2, |world| {
+/// weft::Window::<u32>::allocate(world, 1)?.lock_all(|epoch| {
+///     let (peer, mut now) = (1 - world.rank(), 0);
+///     epoch.accumulate(&5, peer, 0, Sum)?;
+///     assert_eq!(epoch.fetch_and_op(6, peer, 0, Replace)?, 5);
+///     assert_eq!(epoch.compare_and_swap(6, 7, peer, 0)?, 6);
+///     epoch.flush(peer)?;
+///     epoch.read(&mut now, peer, 0)?;
+///     assert_eq!(now, 7);
+///     Ok(())
+/// })?;
+/// # Ok::<_, weft::Error>(()) }).unwrap();
+/// ```
 impl<'epoch, T: Number> Epoch<'epoch, '_, T> {
     /// Combines `data` into the window of `rank`, atomically for each item (`MPI_Accumulate`).
     #[inline]

@@ -57,7 +57,8 @@ impl From<usize> for Position {
 /// A file that the ranks of a communicator have opened together.
 ///
 /// Items are stored as they are sent: in this machine's format, without padding. Either all ranks
-/// [`close`](Self::close) it, or all drop it, which does not wait and reports no error.
+/// [`close`](Self::close) it, or all drop it, which does not wait and reports no error. Ranks that
+/// make different collective calls on it all get an error.
 ///
 /// ```
 /// use weft::{Access, File, Layout};
@@ -107,6 +108,25 @@ fn describe(
     (start, data)
 }
 
+/// ```
+/// use weft::{Access, File, Position};
+///
+/// # weft::run(|world| {
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let path = folder.path().join("letters");
+/// let mut file = File::open_with_hints(world, path, Access::CreateNew, &[("cb_nodes", "1")])?;
+/// file.write(Position::Next, "abc")?;
+/// weft::scope(|scope| file.start_write(scope, Position::Next, "def").map(drop))?;
+/// file.set_size(5)?;
+/// file.sync()?;
+///
+/// let [mut first, mut second, mut third] = [[0u8; 2]; 3];
+/// file.read(0, &mut first)?;
+/// weft::scope(|scope| file.start_read(scope, 2, &mut second).map(drop))?;
+/// assert_eq!((file.read_all(4, &mut third)?, file.size()?), (1, 5));
+/// assert_eq!([first, second, third].as_flattened(), b"abcde\0");
+/// # Ok::<_, weft::Error>(()) }).unwrap();
+/// ```
 impl File {
     /// Opens the file on all ranks, or fails on all. Collective (`MPI_File_open`).
     pub fn open(comm: &Comm, path: impl AsRef<Path>, access: Access) -> Result<Self> {
@@ -128,7 +148,7 @@ impl File {
             Access::CreateNew => Mode::READ_WRITE.with(Mode::CREATE).with(Mode::EXCLUSIVE),
         };
         let hint = |key: &str| Some(hints.iter().rfind(|it| it.0 == key)?.1.to_owned());
-        let mut file = comm.call("File::open", |comm| {
+        let mut file = comm.set_up("File::open", (), |_, comm| {
             let inner = Gated::new(weft_io::File::open(comm, Ok((name, mode)), &hint)?);
             let is_closed = false;
             Ok(Self { inner, is_closed })
@@ -145,8 +165,27 @@ impl File {
         call(name, |stay| body(self.inner.get(stay)))
     }
 
+    /// As [`Self::call`], once all ranks are known to make this call.
+    #[inline]
+    fn collective<T>(
+        &mut self,
+        name: &'static str,
+        body: impl FnOnce(&Inner) -> Result<T>,
+    ) -> Result<T> {
+        self.require_same_call(name, name)?;
+        self.call(name, body)
+    }
+
+    /// The engine trusts what the ranks tell each other within a collective call.
+    fn require_same_call(&mut self, name: &'static str, form: &str) -> Result<()> {
+        self.call(name, |file| {
+            file.comm().engine().block_on(file.agree_on_call(form))
+        })
+    }
+
     /// Closes the file, after which any process sees what was written. Collective.
     pub fn close(mut self) -> Result<()> {
+        self.require_same_call("close", "close")?;
         self.is_closed = true;
         self.call("close", |file| file.close())
     }
@@ -158,12 +197,12 @@ impl File {
 
     /// Cuts the file off, or extends it with zeros. Collective.
     pub fn set_size(&mut self, bytes: usize) -> Result<()> {
-        self.call("set_size", |file| file.set_size(Ok(bytes)))
+        self.collective("set_size", |file| file.set_size(Ok(bytes)))
     }
 
     /// Puts what all ranks have written on the disk. Collective.
     pub fn sync(&mut self) -> Result<()> {
-        self.call("sync", |file| file.sync())
+        self.collective("sync", |file| file.sync())
     }
 
     /// From now on this rank sees only the items that `layout` selects, repeated from byte `start`
@@ -184,7 +223,7 @@ impl File {
                  is not repr(C)"
             ))
         };
-        self.call("set_view", |file| file.set_view(given, &|_| None))
+        self.collective("set_view", |file| file.set_view(given, &|_| None))
     }
 
     /// Gives the number of bytes moved.
@@ -197,6 +236,11 @@ impl File {
         buffer: Raw,
     ) -> Result<usize> {
         let (start, data) = describe(direction, scope, at, buffer);
+        match (scope, start) {
+            (Independent, _) => {}
+            (_, Start::Ordered) => self.require_same_call(name, &format!("{name} in order"))?,
+            _ => self.require_same_call(name, name)?,
+        }
         self.call(name, |file| {
             // SAFETY: see the module.
             Ok(unsafe { file.access(start, scope, data) }?.bytes)
@@ -283,7 +327,7 @@ impl Drop for File {
             let kept = ManuallyDrop::new(self.inner.get(stay).clone());
             let comm = kept.comm().clone();
             if stay.is_running() {
-                let all_done = comm.collective(async |turn| turn.barrier().await);
+                let all_done = kept.agree_on_call("drop");
                 in_background(&comm, async move {
                     all_done.await?;
                     drop(ManuallyDrop::into_inner(kept));

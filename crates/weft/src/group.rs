@@ -1,8 +1,8 @@
 //! Groups (MPI 5.0, 7.3).
 
-use crate::Result;
 use crate::envelope::narrow;
 use crate::rank::{Gated, Stay, call, inside};
+use crate::{Likeness, Result};
 
 type Inner = weft_core::Group;
 
@@ -12,7 +12,11 @@ type Inner = weft_core::Group;
 /// # weft::launch(3, |world| {
 /// let workers = world.group().exclude(&[0])?;
 /// assert_eq!(workers.rank(), world.rank().checked_sub(1));
-/// assert_eq!(world.subset(&workers)?.is_some(), world.rank() > 0);
+/// assert_eq!(workers.translate(0, &world.group()), Some(1));
+///
+/// let rest = world.group().difference(&workers);
+/// assert_eq!(workers.intersection(&rest).size(), 0);
+/// assert_eq!(workers.union(&rest).compare(&world.group()), weft::Likeness::Similar);
 /// # Ok::<_, weft::Error>(()) }).unwrap();
 /// ```
 #[derive(Clone)]
@@ -39,6 +43,11 @@ impl Group {
     /// The number of members.
     pub fn size(&self) -> usize {
         self.size as usize
+    }
+
+    /// How alike the two are (`MPI_Group_compare`).
+    pub fn compare(&self, other: &Self) -> Likeness {
+        inside(|stay| self.inner.get(stay).compare(other.inner.get(stay)))
     }
 
     /// The rank in `other` of this group's member `rank`, if it is in both.

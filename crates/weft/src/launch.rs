@@ -2,15 +2,16 @@
 //!
 //! The launcher needs a process to itself, with one thread, which a test binary never has by the
 //! time a test runs. So the program is run again under another name, and turns into the launcher
-//! before `main`.
+//! before `main`. It does the same for a job that it spawns.
 
 use std::env;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::{self, Command, ExitCode, Termination};
 
 use weft_core::error;
 
-use crate::{Comm, Error, Result, run};
+use crate::{Comm, Error, Result, environment, run};
 
 const LAUNCHER_NAME: &str = "weft-own-mpiexec";
 /// Names the test that a process is a rank of. A whole test binary under mpiexec is none.
@@ -23,20 +24,30 @@ const PASSED: &str = "weft: this rank has passed";
 static BEFORE_MAIN: extern "C" fn() = become_launcher;
 
 extern "C" fn become_launcher() {
+    weft_bootstrap::spawn_through_own_program();
     let mut words = env::args_os();
-    if words.next().is_some_and(|name| name == LAUNCHER_NAME) {
-        // SAFETY: ignoring a signal runs no code. Rust's runtime does this only just before `main`.
-        unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
-        let options = Vec::from_iter(words.by_ref().take_while(|word| word != "--"));
-        let status = weft_launcher::run_program(&options, &Vec::from_iter(words));
-        process::exit(status.into());
+    let is_own_job = words.next().is_some_and(|name| name == LAUNCHER_NAME);
+    if !is_own_job && !weft_launcher::is_called_by_weft() {
+        return;
     }
+    // SAFETY: ignoring a signal runs no code. Rust's runtime does this only just before `main`.
+    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
+    let status = if is_own_job {
+        let options = Vec::from_iter(words.by_ref().take_while(|word| word != "--"));
+        weft_launcher::run_program(&options, &Vec::from_iter(words))
+    } else {
+        weft_launcher::mpiexec()
+    };
+    process::exit(status.into());
+}
+
+pub(crate) fn this_program() -> Result<PathBuf> {
+    env::current_exe().map_err(|cause| error!(Spawn, "cannot find this program: {cause}"))
 }
 
 /// The command that runs this program as a job on this host. Its arguments are yet to be added.
 fn job(ranks: usize) -> Result<Command> {
-    let program = env::current_exe();
-    let program = program.map_err(|cause| error!(Spawn, "cannot find this program: {cause}"))?;
+    let program = this_program()?;
     let mut command = Command::new(&program);
     command.arg0(LAUNCHER_NAME).args(["-n", &ranks.to_string()]);
     // Tests run side by side, and would all be bound to the same cores.
@@ -50,6 +61,14 @@ fn job(ranks: usize) -> Result<Command> {
 ///
 /// Each rank runs the program from its start, with the same arguments, so call this first thing.
 /// The process that was started alone does not return: it exits as mpiexec would.
+///
+/// ```
+/// weft::launch(3, |world| {
+///     assert_eq!(world.size(), 3);
+///     world.barrier()
+/// })?;
+/// # Ok::<(), weft::Error>(())
+/// ```
 pub fn launch<T, E: From<Error>>(
     ranks: usize,
     body: impl FnOnce(&Comm) -> Result<T, E>,
@@ -75,7 +94,9 @@ pub fn test<R: Termination>(
             _ => process::exit(1),
         });
         outcome.expect("the rank joins and leaves its job");
-        println!("\n{PASSED}");
+        if environment().is_ok_and(|it| it.parent.is_none()) {
+            println!("\n{PASSED}");
+        }
         process::exit(0);
     }
     // The test runner leaves the crate's name out.

@@ -1,12 +1,12 @@
 //! Selections of a slice's items, which the datatype engine packs (MPI 5.0, 5.1).
 
 use std::marker::PhantomData;
+use std::ops::Range;
 
 use weft_core::error;
 use weft_datatype::{Constructor, Datatype, Order, Subarray};
 
-use crate::buffer::Raw;
-use crate::buffer::sealed::{Readable, Writable};
+use crate::buffer::sealed::{Items, Readable, Writable};
 use crate::data::items_in;
 use crate::{Buffer, Data, Result};
 
@@ -40,6 +40,21 @@ fn all_signed(name: &str, values: &[usize]) -> Result<Vec<i64>> {
     values.iter().map(|&value| signed(name, value)).collect()
 }
 
+/// ```
+/// use weft::Layout;
+///
+/// let selected = |layout: Layout<u8>| -> weft::Result<Vec<u8>> {
+///     let mut bytes = Vec::new();
+///     weft::pack(&layout.of(b"abcdef")?, &mut bytes);
+///     assert_eq!(bytes.len(), layout.count());
+///     Ok(bytes)
+/// };
+/// assert_eq!(selected(Layout::strided(2, 2, 3)?)?, b"abde");
+/// assert_eq!(selected(Layout::indexed(&[5, 0])?.with_period(8)?)?, b"fa");
+/// assert_eq!(selected(Layout::ranges(&[3..6, 0..1])?)?, b"defa");
+/// assert_eq!(selected(Layout::subarray([2, 3], [2, 1], [0, 1])?)?, b"be");
+/// # Ok::<(), weft::Error>(())
+/// ```
 impl<T: Data> Layout<T> {
     fn new(constructor: Constructor) -> Result<Self> {
         let datatype = Datatype::new(constructor)?;
@@ -71,6 +86,16 @@ impl<T: Data> Layout<T> {
         Self::new(Constructor::IndexedBlock {
             block: 1,
             displacements: all_signed("an index", indices)?,
+            old: T::datatype().clone(),
+        })
+    }
+
+    /// The items in these ranges (`MPI_Type_indexed`).
+    pub fn ranges(ranges: &[Range<usize>]) -> Result<Self> {
+        let (starts, lens): (Vec<_>, Vec<_>) = ranges.iter().map(|it| (it.start, it.len())).unzip();
+        Self::new(Constructor::Indexed {
+            blocks: all_signed("a range's length", &lens)?,
+            displacements: all_signed("a range's start", &starts)?,
             old: T::datatype().clone(),
         })
     }
@@ -134,8 +159,12 @@ impl<T: Data> Layout<T> {
     }
 
     #[inline]
-    pub(crate) fn raw(&self, start: *const T) -> Raw {
-        Raw::new(start.cast(), 1, &self.datatype).expect("the type is committed")
+    pub(crate) fn items(&self, start: *const T) -> Items<'_> {
+        Items {
+            start: start.cast(),
+            count: 1,
+            datatype: Some(&self.datatype),
+        }
     }
 }
 
@@ -161,8 +190,8 @@ macro_rules! readable {
 
         impl<T: Data> Readable for $view<'_, T> {
             #[inline]
-            fn raw(&self) -> Raw {
-                self.layout.raw(self.slice.as_ptr())
+            fn items(&self) -> Items<'_> {
+                self.layout.items(self.slice.as_ptr())
             }
         }
     )*};
@@ -171,7 +200,7 @@ readable!(View ViewMut);
 
 impl<T: Data> Writable for ViewMut<'_, T> {
     #[inline]
-    fn raw_mut(&mut self) -> Raw {
-        self.layout.raw(self.slice.as_mut_ptr())
+    fn items_mut(&mut self) -> Items<'_> {
+        self.layout.items(self.slice.as_mut_ptr())
     }
 }

@@ -17,8 +17,9 @@
 //! |---|---|
 //! | starting, and testing with `cargo test` | [`run`], [`launch`], [`macro@test`] |
 //! | what can be sent | [`trait@Data`], [`Buffer`], [`Layout`] |
-//! | messages and collectives | [`Comm`], [`op`] |
-//! | nonblocking calls | [`scope`] borrows buffers, and [`Pending`] owns them |
+//! | messages and collectives | [`Comm`], [`Mode`], [`Message`], [`op`] |
+//! | nonblocking calls | [`scope`] borrows buffers, and [`Pending`] and [`Persistent`] own them |
+//! | other jobs and groups | [`Comm::spawn`], [`InterComm`], [`environment`] |
 //! | topologies | [`Cartesian`], [`Comm::with_neighbors`] |
 //! | one-sided communication | [`Window`] |
 //! | parallel files | [`File`] |
@@ -30,46 +31,62 @@
 //!   ended. Nothing depends on a destructor being run.
 //! - Window memory is copied in and out, and is never a slice.
 //! - A panic that would abandon an operation under way ends the job instead.
+//! - The data that makes a communicator, window or file travels where the program cannot send.
 //!
-//! Ranks that disagree on types, lengths or order get errors, wrong numbers or a hang, but no
-//! undefined behaviour. The exception is a rank that answers the making of a communicator, window
-//! or file with other collectives, whose data is then trusted as Weft's own. Any thread may make
-//! any call.
+//! Ranks that disagree on types, lengths, calls or their order get errors, wrong numbers or a hang,
+//! but no undefined behaviour. Any thread may make any call.
 
 #![warn(missing_docs)]
 
 mod buffer;
 mod collective;
 mod comm;
+mod construct;
 mod data;
 mod envelope;
+mod environment;
 mod epoch;
 mod file;
 mod group;
+mod kind;
+mod labels;
 mod launch;
 mod layout;
+mod message;
+mod mode;
 pub mod op;
+mod owner;
 mod p2p;
 mod pending;
+mod persistent;
 mod rank;
 mod scope;
+mod spawn;
 mod topology;
 mod window;
 
-pub use buffer::{Buffer, BufferMut};
-pub use comm::Comm;
+pub use buffer::{Buffer, BufferMut, pack, unpack};
+pub use collective::Part;
+pub use comm::{Comm, InterComm};
 pub use data::{Data, Integer, Number};
-pub use envelope::{Any, Destination, Source, Status, Tag};
+pub use envelope::{Any, Destination, Source, Status, Tag, Tags};
+pub use environment::{Environment, environment};
 pub use epoch::{Epoch, Lock, Place};
 pub use file::{Access, File, Position};
 pub use group::Group;
+pub use kind::{Inter, Intra, Kind, Root};
+pub use labels::Attribute;
 pub use launch::launch;
 pub use layout::{Layout, View, ViewMut};
+pub use message::Message;
+pub use mode::{Mode, limit_buffering};
 pub use pending::Pending;
+pub use persistent::Persistent;
 pub use rank::{abort, run};
 pub use scope::{Receive, Request, Scope, scope};
+pub use spawn::Program;
 pub use topology::{Cartesian, balanced_shape};
-pub use weft_core::{Error, ErrorClass, Result};
+pub use weft_core::{Error, ErrorClass, Likeness, Result};
 /// Makes a struct [`trait@Data`], if each field is `Data` or an array of it.
 pub use weft_derive::Data;
 /// Makes a function of the world communicator a test that plain `cargo test` runs as a job.
@@ -86,7 +103,7 @@ pub use weft_derive::Data;
 /// }
 /// ```
 pub use weft_derive::test;
-pub use window::{Memory, Window};
+pub use window::{Allocated, Lent, Memory, Window};
 
 /// What the macros expand to.
 #[doc(hidden)]

@@ -5,13 +5,15 @@
 //! Every `unsafe` block here hands the engine a buffer that outlives the operation: it is borrowed
 //! for a blocking call, or for the scope that completes the request.
 
-use weft_core::{Mode, SendReceive, error};
+use weft_core::{Peer, SendReceive, error};
 
-use crate::buffer::items;
-use crate::data::{items_in, zeroed};
+use crate::buffer::Raw;
+use crate::buffer::sealed::Items;
+use crate::comm::Inner;
+use crate::data::zeroed;
 use crate::{
-    Buffer, BufferMut, Comm, Data, Destination, Receive, Request, Result, Scope, Source, Status,
-    Tag,
+    Buffer, BufferMut, Comm, Data, Destination, Kind, Mode, Receive, Request, Result, Scope,
+    Source, Status, Tag, Tags,
 };
 
 /// # Messages
@@ -23,41 +25,44 @@ use crate::{
 /// if world.rank() == 0 {
 ///     world.send(&[1.5, 2.5], 1, 7)?;
 ///     world.send("of any length", 1, 8)?;
+///     world.send(&3u64, 1, 9)?;
 /// } else {
 ///     let mut room = [0.0; 4];
 ///     let status = world.receive(&mut room, Any, 7)?;
 ///     assert_eq!((status.source, status.count::<f64>()), (Some(0), 2));
 ///     assert_eq!(world.receive_vec::<u8>(0, Any)?.0, b"of any length");
+///     assert_eq!(world.receive_value::<u64>(0, 9)?.0, 3);
 /// }
 /// # Ok::<_, weft::Error>(()) }).unwrap();
 /// ```
-impl Comm {
+impl<K: Kind> Comm<K> {
     /// Sends `data`, which may wait until it is received (`MPI_Send`).
-    #[inline]
+    #[inline(always)]
     pub fn send(
         &self,
         data: &(impl Buffer + ?Sized),
         dest: impl Into<Destination>,
         tag: i32,
     ) -> Result<()> {
-        let (data, dest) = (data.raw(), dest.into().0);
-        // SAFETY: see the module.
-        self.call("send", |comm| unsafe {
-            comm.send(data, dest, tag, Mode::Standard)
-        })
+        self.send_as(Mode::Standard, data, dest, tag)
     }
 
-    /// Sends `data`, and waits until a receive has matched it (`MPI_Ssend`).
-    pub fn send_synchronous(
+    /// Sends `data` in any [`Mode`].
+    #[inline]
+    pub fn send_as(
         &self,
+        mode: Mode,
         data: &(impl Buffer + ?Sized),
         dest: impl Into<Destination>,
         tag: i32,
     ) -> Result<()> {
-        let (data, dest) = (data.raw(), dest.into().0);
+        let (data, dest) = (data.items(), dest.into().0);
         // SAFETY: see the module.
-        self.call("send_synchronous", |comm| unsafe {
-            comm.send(data, dest, tag, Mode::Synchronous)
+        self.call("send", |comm| unsafe {
+            match leaves_at_once(comm, mode, data, dest, tag) {
+                true => Ok(()),
+                false => comm.send(data.raw(), dest, tag, mode.of_engine()),
+            }
         })
     }
 
@@ -69,11 +74,16 @@ impl Comm {
         source: impl Into<Source>,
         tag: impl Into<Tag>,
     ) -> Result<Status> {
-        let (buffer, source, tag) = (buffer.raw_mut(), source.into().0, tag.into().0);
+        let (buffer, source, tag) = (buffer.items_mut(), source.into().0, tag.into().0);
         self.call("receive", |comm| {
+            let mut status = weft_core::Status::EMPTY;
+            let report = Some(|found| status = found);
             // SAFETY: see the module.
-            let completion = unsafe { comm.receive(buffer, source, tag) }?;
-            completion.into_result().map(Status::new)
+            if !buffer.lend(|buffer| unsafe { comm.try_receive(buffer, source, tag, report) }) {
+                // SAFETY: see the module.
+                status = unsafe { await_message(comm, buffer.raw(), source, tag) }?;
+            }
+            Ok(Status::new(status))
         })
     }
 
@@ -90,37 +100,7 @@ impl Comm {
         Ok((value, status))
     }
 
-    /// Receives a message of any whole number of items (`MPI_Mprobe` and `MPI_Mrecv`).
-    pub fn receive_vec<T: Data>(
-        &self,
-        source: impl Into<Source>,
-        tag: impl Into<Tag>,
-    ) -> Result<(Vec<T>, Status)> {
-        let (source, tag) = (source.into().0, tag.into().0);
-        self.call("receive_vec", |comm| {
-            let found = comm.matched_probe(source, tag, true)?;
-            let (message, status) = found.expect("the probe has waited");
-            let (mut values, count) = (Vec::<T>::new(), items_in::<T>(status.bytes));
-            let Some(message) = message else {
-                return Ok((values, Status::new(status)));
-            };
-            // Without room the message is still received, and truncated, to let its sender go on.
-            let reserved = values.try_reserve_exact(count);
-            let room = items(values.as_mut_ptr(), count.min(values.capacity()));
-            // SAFETY: see the module.
-            let received = comm
-                .engine()
-                .wait(unsafe { message.start_receive(room) }?)?;
-            reserved.map_err(|_| error!(NoMem, "no memory for {count} items"))?;
-            require_items::<T>(Status::new(status), count)?;
-            let status = Status::new(received.into_result()?);
-            // SAFETY: that many items have been written, and any bytes are valid ones.
-            unsafe { values.set_len(status.count::<T>().min(count)) };
-            Ok((values, status))
-        })
-    }
-
-    /// Sends and receives at once with one tag, which cannot deadlock (`MPI_Sendrecv`).
+    /// Sends and receives at once, which cannot deadlock (`MPI_Sendrecv`).
     #[inline]
     pub fn send_receive(
         &self,
@@ -128,17 +108,44 @@ impl Comm {
         dest: impl Into<Destination>,
         buffer: &mut (impl BufferMut + ?Sized),
         source: impl Into<Source>,
-        tag: i32,
+        tags: impl Into<Tags>,
+    ) -> Result<Status> {
+        let (outgoing, incoming) = (
+            (Some(data.raw()), dest.into()),
+            (buffer.raw_mut(), source.into()),
+        );
+        self.trade("send_receive", outgoing, incoming, tags.into())
+    }
+
+    /// Sends what `buffer` holds, and receives into it (`MPI_Sendrecv_replace`).
+    pub fn send_receive_in_place(
+        &self,
+        buffer: &mut (impl BufferMut + ?Sized),
+        dest: impl Into<Destination>,
+        source: impl Into<Source>,
+        tags: impl Into<Tags>,
+    ) -> Result<Status> {
+        let (outgoing, incoming) = ((None, dest.into()), (buffer.raw_mut(), source.into()));
+        self.trade("send_receive_in_place", outgoing, incoming, tags.into())
+    }
+
+    #[inline(always)]
+    fn trade(
+        &self,
+        name: &'static str,
+        (data, Destination(dest)): (Option<Raw>, Destination),
+        (buffer, Source(source)): (Raw, Source),
+        Tags(send_tag, Tag(receive_tag)): Tags,
     ) -> Result<Status> {
         let pair = SendReceive {
-            data: Some(data.raw()),
-            dest: dest.into().0,
-            send_tag: tag,
-            buffer: buffer.raw_mut(),
-            source: source.into().0,
-            receive_tag: Some(tag),
+            data,
+            dest,
+            send_tag,
+            buffer,
+            source,
+            receive_tag,
         };
-        self.call("send_receive", |comm| {
+        self.call(name, |comm| {
             // SAFETY: see the module.
             let completion = unsafe { comm.send_receive(pair) }?;
             completion.into_result().map(Status::new)
@@ -172,12 +179,25 @@ impl Comm {
         dest: impl Into<Destination>,
         tag: i32,
     ) -> Result<Request<'scope>> {
-        let (data, dest) = (data.raw(), dest.into().0);
+        self.start_send_as(scope, Mode::Standard, data, dest, tag)
+    }
+
+    /// As [`start_send`](Self::start_send), in any [`Mode`].
+    #[inline]
+    pub fn start_send_as<'scope>(
+        &self,
+        scope: &'scope Scope<'scope, '_>,
+        mode: Mode,
+        data: &'scope (impl Buffer + ?Sized),
+        dest: impl Into<Destination>,
+        tag: i32,
+    ) -> Result<Request<'scope>> {
+        let (data, dest) = (data.items(), dest.into().0);
         // SAFETY: see the module.
         let request = self.call("start_send", |comm| unsafe {
-            match comm.try_send(&data, dest, tag) {
+            match leaves_at_once(comm, mode, data, dest, tag) {
                 true => Ok(None),
-                false => comm.start_send(data, dest, tag, Mode::Standard).map(Some),
+                false => (comm.start_send(data.raw(), dest, tag, mode.of_engine())).map(Some),
             }
         })?;
         Ok(request.map_or(Request::DONE, |id| scope.adopt(id)))
@@ -202,8 +222,33 @@ impl Comm {
     }
 }
 
+/// Sends a short standard message, if there is room for it.
+///
+/// # Safety
+/// `data` is readable.
+#[inline(always)]
+unsafe fn leaves_at_once(comm: &Inner, mode: Mode, data: Items, dest: Peer, tag: i32) -> bool {
+    // SAFETY: the caller's promise.
+    mode == Mode::Standard && data.lend(|data| unsafe { comm.try_send(data, dest, tag) })
+}
+
+/// The general way to receive, kept out of the callers' loops.
+///
+/// # Safety
+/// `buffer` is writable.
+#[inline(never)]
+unsafe fn await_message(
+    comm: &Inner,
+    buffer: Raw,
+    source: Peer,
+    tag: Option<i32>,
+) -> Result<weft_core::Status> {
+    // SAFETY: the caller's promise.
+    unsafe { comm.receive(buffer, source, tag) }?.into_result()
+}
+
 #[inline]
-fn require_items<T: Data>(status: Status, count: usize) -> Result<()> {
+pub(crate) fn require_items<T: Data>(status: Status, count: usize) -> Result<()> {
     if status.bytes == count * T::PACKED_SIZE {
         return Ok(());
     }

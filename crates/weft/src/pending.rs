@@ -2,23 +2,19 @@
 //!
 //! # Safety
 //!
-//! Every `unsafe` block here hands the engine the items of a `Vec` that a [`Pending`] then holds.
-//! They do not move with it, and it frees or returns them only once the operation is complete.
+//! Every `unsafe` block here hands the engine the items of a `Vec` that an [`Owner`] then holds.
 
-use std::mem::ManuallyDrop;
 use std::pin::Pin;
 use std::sync::{Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::task::{Context, Poll, Waker};
 
-use weft_core::{Mode, RequestId, error};
+use weft_core::{Mode, RequestId};
 
-use crate::buffer::Raw;
-use crate::buffer::sealed::Writable;
-use crate::comm::Inner;
 use crate::op::Operation;
+use crate::owner::Owner;
 use crate::rank::{Stay, finish, inside};
 use crate::scope::is_pending;
-use crate::{Comm, Data, Destination, Result, Source, Status, Tag};
+use crate::{Comm, Data, Destination, Kind, Result, Source, Status, Tag};
 
 /// A future asks to be polled again this often before it leaves the waiting to the watcher.
 const EAGER_POLLS: u32 = 1000;
@@ -40,28 +36,22 @@ const EAGER_POLLS: u32 = 1000;
 /// ```
 #[must_use = "dropping a receive cancels it"]
 pub struct Pending<T: Data> {
-    /// Taken once the operation is complete.
-    state: Option<(RequestId, ManuallyDrop<Vec<T>>)>,
-    is_receive: bool,
+    owner: Owner<T>,
     polls: u32,
 }
 
 /// # Calls that can be awaited
-impl Comm {
-    fn own<T: Data>(
-        &self,
-        name: &'static str,
-        mut items: Vec<T>,
-        start: impl FnOnce(&Inner, Raw) -> Result<RequestId>,
-    ) -> Result<Pending<T>> {
-        let request = self.call(name, |comm| start(comm, items.raw_mut()))?;
-        Ok(Pending {
-            state: Some((request, ManuallyDrop::new(items))),
-            is_receive: false,
-            polls: 0,
-        })
-    }
-
+///
+/// Each gives a [`Pending`].
+///
+/// ```
+/// # weft::launch(3, |world| {
+/// let sum = world.all_reduce_owned(vec![world.rank()], weft::op::Sum)?;
+/// let last = world.broadcast_owned(vec![world.rank()], 2)?;
+/// assert_eq!((sum.wait()?.0, last.wait()?.0), (vec![3], vec![2]));
+/// # Ok::<_, weft::Error>(()) }).unwrap();
+/// ```
+impl<K: Kind> Comm<K> {
     /// Starts a [`send`](Self::send) of `data`.
     pub fn send_owned<T: Data>(
         &self,
@@ -71,9 +61,10 @@ impl Comm {
     ) -> Result<Pending<T>> {
         let dest = dest.into().0;
         // SAFETY: see the module.
-        self.own("send_owned", data, |comm, data| unsafe {
+        let owner = Owner::new(self, "send_owned", (data, false), |comm, data| unsafe {
             comm.start_send(data, dest, tag, Mode::Standard)
-        })
+        });
+        owner.map(Pending::new)
     }
 
     /// Starts a [`receive`](Self::receive) into `buffer`, which keeps its length.
@@ -84,54 +75,59 @@ impl Comm {
         tag: impl Into<Tag>,
     ) -> Result<Pending<T>> {
         let (source, tag) = (source.into().0, tag.into().0);
-        // SAFETY: see the module.
-        let mut pending = self.own("receive_owned", buffer, |comm, buffer| unsafe {
-            comm.start_receive(buffer, source, tag)
-        })?;
-        pending.is_receive = true;
-        Ok(pending)
+        let owner = Owner::new(self, "receive_owned", (buffer, true), |comm, buffer| {
+            // SAFETY: see the module.
+            unsafe { comm.start_receive(buffer, source, tag) }
+        });
+        owner.map(Pending::new)
     }
 
     /// Starts a [`broadcast`](Self::broadcast) of `buffer`.
-    pub fn broadcast_owned<T: Data>(&self, buffer: Vec<T>, root: usize) -> Result<Pending<T>> {
-        self.own("broadcast_owned", buffer, |comm, buffer| {
+    pub fn broadcast_owned<T: Data>(&self, buffer: Vec<T>, root: K::Root) -> Result<Pending<T>> {
+        let owner = Owner::new(self, "broadcast_owned", (buffer, false), |comm, buffer| {
+            let arguments = (buffer, self.role(root)?.root);
             // SAFETY: see the module.
-            comm.start_one((buffer, self.root(root)?), |(buffer, root), turn| unsafe {
+            comm.start_one(arguments, |(buffer, root), turn| unsafe {
                 turn.bcast(buffer, *root)
             })
-        })
+        });
+        owner.map(Pending::new)
     }
+}
 
-    /// Starts an [`all_reduce_in_place`](Self::all_reduce_in_place) of `buffer`.
+impl Comm {
+    /// Starts an [`all_reduce_in_place`](Self::all_reduce_in_place) of `buffer`, as a [`Pending`].
     pub fn all_reduce_owned<T: Data>(
         &self,
         buffer: Vec<T>,
         op: impl Operation<T>,
     ) -> Result<Pending<T>> {
-        self.own("all_reduce_owned", buffer, |comm, buffer| {
+        let owner = Owner::new(self, "all_reduce_owned", (buffer, false), |comm, buffer| {
             // SAFETY: see the module.
             comm.start_one((buffer, op.bind()?), |(buffer, op), turn| unsafe {
                 turn.allreduce(buffer, buffer, op)
             })
-        })
+        });
+        owner.map(Pending::new)
     }
 }
 
 impl<T: Data> Pending<T> {
+    fn new(owner: Owner<T>) -> Self {
+        Self { owner, polls: 0 }
+    }
+
     /// Blocks this thread until the operation is complete.
     pub fn wait(mut self) -> Result<(Vec<T>, Status)> {
         self.conclude()
     }
 
     fn conclude(&mut self) -> Result<(Vec<T>, Status)> {
-        let (request, items) = self.state.take().expect("it has not ended before");
+        let owner = &mut self.owner;
         finish("wait", |stay| {
-            if !stay.is_running() && is_pending(stay.engine(), request) {
-                // The engine still has the items, so they are leaked.
-                return Err(error!(Other, "still unfinished after weft::run"));
-            }
-            let completion = stay.engine().wait(request)?;
-            let items = ManuallyDrop::into_inner(items);
+            let completion = owner.wait(stay)?;
+            owner.request = None;
+            let items = std::mem::take(&mut owner.items);
             Ok((items, Status::new(completion.into_result()?)))
         })
     }
@@ -143,14 +139,8 @@ impl<T: Data> Future for Pending<T> {
     type Output = Result<(Vec<T>, Status)>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        let (request, _) = *self.state.as_ref().expect("it has not ended before");
-        let goes_on = inside(|stay| {
-            stay.is_running() && {
-                stay.engine().progress();
-                is_pending(stay.engine(), request)
-            }
-        });
-        if !goes_on {
+        let request = self.owner.request();
+        if !self.owner.goes_on() {
             return Poll::Ready(self.conclude());
         }
         self.polls = self.polls.saturating_add(1);
@@ -158,25 +148,6 @@ impl<T: Data> Future for Pending<T> {
             context.waker().wake_by_ref();
         }
         Poll::Pending
-    }
-}
-
-impl<T: Data> Drop for Pending<T> {
-    fn drop(&mut self) {
-        let Some((request, items)) = self.state.take() else {
-            return;
-        };
-        inside(|stay| {
-            let engine = stay.engine().clone();
-            if self.is_receive {
-                // It fails only for a request that is not live.
-                let _ = engine.cancel(request);
-            }
-            stay.engine().detach(async move {
-                let _ = engine.completion(request).await;
-                drop(ManuallyDrop::into_inner(items));
-            });
-        });
     }
 }
 

@@ -10,7 +10,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use weft_core::{Engine, Gate, Runtime, error};
 
-use crate::{Comm, Error, Result};
+use crate::mode::allow_buffering;
+use crate::{Comm, Environment, Error, Result};
 
 static GATE: Gate = Gate::new();
 static RUNTIME: OnceLock<Gated<Runtime>> = OnceLock::new();
@@ -25,7 +26,7 @@ pub(crate) struct Stay(PhantomData<*const ()>);
 
 impl Stay {
     #[inline(always)]
-    fn runtime(&self) -> &Runtime {
+    pub fn runtime(&self) -> &Runtime {
         let runtime = RUNTIME.get().expect("every object comes from `run`");
         runtime.get(self)
     }
@@ -145,6 +146,14 @@ pub(crate) fn end_job(message: &str, code: i32) -> ! {
 }
 
 /// Ends every rank at once. mpiexec exits with the low byte of `code` (`MPI_Abort`).
+///
+/// ```should_panic
+/// weft::launch(2, |world| match world.rank() {
+///     0 => weft::abort(3),
+///     _ => world.barrier(),
+/// })?;
+/// # Ok::<(), weft::Error>(())
+/// ```
 pub fn abort(code: i32) -> ! {
     let _ = std::io::stdout().flush();
     end_job(&format!("the program aborts with code {code}"), code)
@@ -171,11 +180,12 @@ pub fn run<T, E: From<Error>>(body: impl FnOnce(&Comm) -> Result<T, E>) -> Resul
             return Err(error!(Other, "this process has joined its job already"));
         }
         let runtime = Runtime::start(&GATE)?;
+        allow_buffering(runtime.engine(), None)?;
         let runtime = RUNTIME.get_or_init(|| Gated::new(runtime));
         RUNNING.store(true, Relaxed);
-        Ok(Comm::new(runtime.get(stay).world().clone()))
+        Ok(&Environment::establish(runtime.get(stay)).world)
     })?;
-    let value = body(&world)?;
+    let value = body(world)?;
     call("the end of weft::run", |stay| {
         RUNNING.store(false, Relaxed);
         stay.runtime().settle_world()?;

@@ -138,11 +138,18 @@ pub(crate) fn is_pending(engine: &Engine, id: RequestId) -> bool {
 }
 
 impl<'scope> Scope<'scope, '_> {
+    #[inline(always)]
     fn complete(&self, cancel: bool) -> Result<()> {
-        let slots = self.slots.borrow();
-        if slots.all.is_empty() {
-            return Ok(());
+        let is_unused = self.slots.borrow().all.is_empty();
+        if is_unused {
+            Ok(())
+        } else {
+            self.complete_each(cancel)
         }
+    }
+
+    fn complete_each(&self, cancel: bool) -> Result<()> {
+        let slots = self.slots.borrow();
         finish("the end of a scope", |stay| {
             let (engine, mut outcome) = (stay.engine(), Ok(()));
             for id in slots.requests().filter(|_| cancel) {
@@ -180,6 +187,18 @@ impl<'scope> Scope<'scope, '_> {
 }
 
 /// An operation under way in a [`scope`]. Dropping this leaves it to the scope's end.
+///
+/// ```
+/// use weft::{Mode, Request};
+///
+/// # weft::run(|world| weft::scope(|scope| {
+/// let unwanted = world.start_send_as(scope, Mode::Synchronous, &1, 0, 0)?;
+/// let mut open = vec![unwanted, world.start_barrier(scope)?];
+/// assert_eq!(Request::wait_any(&open), Some(1));
+/// open.remove(1).wait()?;
+/// assert!(open.remove(0).cancel()?);
+/// # Ok(()) })).unwrap();
+/// ```
 pub struct Request<'scope>(Option<(&'scope RefCell<Slots>, u32)>);
 
 impl Request<'_> {
@@ -204,6 +223,16 @@ impl Request<'_> {
     #[inline]
     pub fn wait(self) -> Result<()> {
         self.conclude(false).map(drop)
+    }
+
+    /// Withdraws a send that has not left, and tells whether it did. Waits for anything else.
+    pub fn cancel(self) -> Result<bool> {
+        Ok(self.conclude(true)?.cancelled)
+    }
+
+    /// Waits until one of `requests` is complete, and gives its index. `None` if there are none.
+    pub fn wait_any(requests: &[Self]) -> Option<usize> {
+        wait_any(requests.iter())
     }
 
     #[inline(always)]
@@ -271,16 +300,20 @@ impl<'scope, B: ?Sized> Receive<'scope, B> {
 
     /// Waits until one of `receives` is complete, and gives its index. `None` if there are none.
     pub fn wait_any(receives: &[Self]) -> Option<usize> {
-        receives.first()?;
-        inside(|stay| {
-            let (engine, mut found) = (stay.engine(), None);
-            let is_complete = |it: &Self| it.request.id().is_none_or(|id| !is_pending(engine, id));
-            engine.set_call("wait_any");
-            engine.wait_until(|| {
-                found = receives.iter().position(is_complete);
-                found.is_some()
-            });
-            found
-        })
+        wait_any(receives.iter().map(|receive| &receive.request))
     }
+}
+
+fn wait_any<'a>(requests: impl Iterator<Item = &'a Request<'a>> + Clone) -> Option<usize> {
+    requests.clone().next()?;
+    inside(|stay| {
+        let (engine, mut found) = (stay.engine(), None);
+        let is_complete = |it: &Request| it.id().is_none_or(|id| !is_pending(engine, id));
+        engine.set_call("wait_any");
+        engine.wait_until(|| {
+            found = requests.clone().position(is_complete);
+            found.is_some()
+        });
+        found
+    })
 }

@@ -56,20 +56,30 @@ impl Comm {
             ));
         }
         let arrange = async |comm: &crate::comm::Inner| comm.with_cartesian(grid.clone()).await;
-        let comm = self.construct_for_all("cartesian", arrange)?;
+        let comm = self.construct_for_all("cartesian", (shape, periodic), arrange)?;
         Ok(Cartesian { comm, grid })
     }
 
     /// The same ranks, with the neighbours that this one receives from and sends to in
     /// [`neighbor_all_to_all`](Self::neighbor_all_to_all) and its kin. Both ends must list each
     /// edge. Collective (`MPI_Dist_graph_create_adjacent`).
+    ///
+    /// ```
+    /// # weft::launch(3, |world| {
+    /// let (before, after) = ((world.rank() + 2) % 3, (world.rank() + 1) % 3);
+    /// let (ring, mut got) = (world.with_neighbors(&[before], &[after])?, [9; 2]);
+    /// ring.neighbor_all_to_all(&[world.rank()], &mut got[..1])?;
+    /// ring.neighbor_all_to_all_varying(&[7], &[1], &mut got, &[1..2])?;
+    /// assert_eq!(got, [before, 7]);
+    /// # Ok::<_, weft::Error>(()) }).unwrap();
+    /// ```
     pub fn with_neighbors(&self, sources: &[usize], destinations: &[usize]) -> Result<Self> {
         let edges = |name, ranks: &[usize]| -> Result<Vec<Edge>> {
             let edge =
                 |&rank| check_rank(name, rank, self.size()).map(|rank| Edge { rank, weight: 1 });
             ranks.iter().map(edge).collect()
         };
-        self.construct_for_all("with_neighbors", async |comm| {
+        self.construct_for_all("with_neighbors", (), async |comm| {
             let graph = DistGraph {
                 incoming: edges("a source", sources)?,
                 outgoing: edges("a destination", destinations)?,
@@ -80,16 +90,37 @@ impl Comm {
     }
 }
 
+/// ```
+/// # weft::launch(4, |world| {
+/// let grid = world.cartesian([2, 2], [true, false])?;
+/// assert_eq!((grid.shape(), grid.periodic()), ([2, 2], [true, false]));
+/// assert_eq!((grid.rank_at([-1, 0])?, grid.coordinates_of(2)?), (2, [1, 0]));
+/// let row = grid.slice([false, true])?;
+/// assert_eq!(row.rank(), grid.coordinates()[1]);
+/// # Ok::<_, weft::Error>(()) }).unwrap();
+/// ```
 impl<const N: usize> Cartesian<N> {
     /// The length of each dimension.
     pub fn shape(&self) -> [usize; N] {
         std::array::from_fn(|index| self.grid.dimensions()[index].len as usize)
     }
 
+    /// Which dimensions wrap around.
+    pub fn periodic(&self) -> [bool; N] {
+        std::array::from_fn(|index| self.grid.dimensions()[index].periodic)
+    }
+
     /// Where this rank is.
     pub fn coordinates(&self) -> [usize; N] {
-        let found = Vec::from_iter(self.grid.coordinates(self.rank() as u32));
-        std::array::from_fn(|index| found[index] as usize)
+        self.coordinates_of(self.rank())
+            .expect("this rank is in the grid")
+    }
+
+    /// Where `rank` is.
+    pub fn coordinates_of(&self, rank: usize) -> Result<[usize; N]> {
+        let rank = check_rank("rank", rank, self.size())?;
+        let found = Vec::from_iter(self.grid.coordinates(rank));
+        Ok(std::array::from_fn(|index| found[index] as usize))
     }
 
     /// The rank at `coordinates`, which may lie outside a periodic dimension.
@@ -106,7 +137,7 @@ impl<const N: usize> Cartesian<N> {
     /// The ranks that differ from this one only in the dimensions to `keep`, such as its row.
     /// Collective (`MPI_Cart_sub`).
     pub fn slice(&self, keep: [bool; N]) -> Result<Comm> {
-        self.construct_for_all("slice", async |comm| {
+        self.construct_for_all("slice", keep, async |comm| {
             comm.cartesian_slice(&keep.map(i32::from)).await
         })
     }

@@ -8,7 +8,9 @@ use weft_core::error;
 use crate::buffer::{Raw, items};
 use crate::comm::in_background;
 use crate::data::{items_in, zeroed};
-use crate::rank::{Gated, call, inside};
+use crate::epoch::must_complete;
+use crate::rank::{Gated, call, finish, inside, without_unwinding};
+use crate::scope::Exactly;
 use crate::{Buffer, BufferMut, Comm, Data, Result};
 
 pub(crate) type Inner = Rc<weft_core::Window>;
@@ -31,45 +33,108 @@ pub(crate) type Inner = Rc<weft_core::Window>;
 /// }
 /// # Ok::<_, weft::Error>(()) }).unwrap();
 /// ```
-pub struct Window<T> {
-    pub(crate) inner: Gated<Inner>,
-    pub(crate) ranks: usize,
+pub struct Window<T, M = Allocated> {
+    pub(crate) handle: Handle<T>,
+    memory: PhantomData<M>,
+}
+
+/// Marks a window whose memory is Weft's. See [`Window::allocate`].
+pub enum Allocated {}
+
+/// Marks a window over the program's memory, and keeps it in its scope. See [`Window::over`].
+pub struct Lent<'window>(Exactly<'window>);
+
+/// A window, whoever owns its memory.
+pub(crate) struct Handle<T> {
+    pub inner: Gated<Inner>,
+    pub ranks: usize,
     len: usize,
+    is_freed: bool,
     item: PhantomData<fn(T) -> T>,
 }
 
 impl<T: Data> Window<T> {
     /// A window in which this rank has `len` items, all zero. Collective (`MPI_Win_allocate`).
     pub fn allocate(comm: &Comm, len: usize) -> Result<Self> {
-        let (unit, ranks) = (size_of::<T>(), comm.size());
+        let unit = size_of::<T>();
         // A length that overflows fails on all ranks, as any other that is too large does.
         let bytes = len.saturating_mul(unit).min(isize::MAX as usize);
-        comm.call("Window::allocate", |comm| {
-            let made = weft_core::Window::allocate(comm, bytes, unit, align_of::<T>());
-            let window = comm.engine().block_on(made)?;
+        comm.set_up("Window::allocate", (), |stay, workshop| {
+            let made = weft_core::Window::allocate(workshop, bytes, unit, align_of::<T>());
+            let window = stay.engine().block_on(made)?;
             let own = window.own_segment();
             if own.size > 0 {
                 // SAFETY: the memory is the window's, and no peer has it before the barrier.
                 unsafe { own.base.write_bytes(0, own.size) };
             }
             window.comm().run_one(&(), |(), turn| turn.barrier())?;
-            Ok(Self {
-                inner: Gated::new(window),
-                ranks,
-                len,
-                item: PhantomData,
-            })
+            Ok(Self::new(window, len))
         })
+    }
+
+    /// Runs `body` with a window over `items`, and then waits until all ranks are done with it.
+    /// That also holds if `body` fails. If it panics, the job ends. Collective (`MPI_Win_create`).
+    ///
+    /// Ranks of one host reach such memory more slowly than that of [`allocate`](Self::allocate).
+    ///
+    /// ```
+    /// # weft::launch(2, |world| {
+    /// let (mut items, rank) = (vec![9; 2], world.rank());
+    /// weft::Window::over(world, &mut items, |window| {
+    ///     window.fence(|epoch| epoch.put(&rank, 1 - rank, 1))
+    /// })?;
+    /// assert_eq!(items, [9, 1 - rank]);
+    /// # Ok::<_, weft::Error>(()) }).unwrap();
+    /// ```
+    pub fn over<R>(
+        comm: &Comm,
+        items: &mut [T],
+        body: impl for<'window> FnOnce(&mut Window<T, Lent<'window>>) -> Result<R>,
+    ) -> Result<R> {
+        const NAME: &str = "Window::over";
+        let (len, bytes, base) = (items.len(), size_of_val(items), items.as_mut_ptr().cast());
+        let mut window = comm.set_up(NAME, (), |stay, workshop| {
+            // SAFETY: the items are borrowed until the window has been freed below. The body
+            // cannot swap the window for another, since none has its lifetime.
+            let made = unsafe { weft_core::Window::create(workshop, base, bytes, size_of::<T>()) };
+            Ok(Window::new(stay.engine().block_on(made)?, len))
+        })?;
+        without_unwinding(|| {
+            let outcome = body(&mut window);
+            let inner = &window.handle.inner;
+            must_complete(finish(NAME, |stay| {
+                stay.engine().block_on(inner.get(stay).free())
+            }));
+            window.handle.is_freed = true;
+            outcome
+        })
+    }
+}
+
+impl<T: Data, M> Window<T, M> {
+    fn new(inner: Inner, len: usize) -> Self {
+        let handle = Handle {
+            ranks: inner.group().size() as usize,
+            inner: Gated::new(inner),
+            len,
+            is_freed: false,
+            item: PhantomData,
+        };
+        let memory = PhantomData;
+        Self { handle, memory }
     }
 
     /// This rank's own items.
     pub fn memory(&self) -> Memory<'_, T> {
-        Memory(self)
+        Memory(&self.handle)
     }
 }
 
-impl<T> Drop for Window<T> {
+impl<T> Drop for Handle<T> {
     fn drop(&mut self) {
+        if self.is_freed {
+            return;
+        }
         inside(|stay| {
             let window = self.inner.get(stay).clone();
             // If the ranks cannot agree, some may still use the memory, and it is kept.
@@ -89,8 +154,19 @@ impl<T> Drop for Window<T> {
 ///
 /// Peers may write it at any time, so it is copied in and out and never lent as a slice. What they
 /// write at the same moment can be seen in part.
+///
+/// ```
+/// # weft::run(|world| {
+/// let window = weft::Window::<u8>::allocate(world, 4)?;
+/// let (memory, mut pair) = (window.memory(), [0; 2]);
+/// memory.write(1, &[5, 6])?;
+/// memory.sync();
+/// memory.read(2, &mut pair)?;
+/// assert_eq!((pair, memory.len(), memory.is_empty()), ([6, 0], 4, false));
+/// # Ok::<_, weft::Error>(()) }).unwrap();
+/// ```
 #[derive(Clone, Copy)]
-pub struct Memory<'a, T>(pub(crate) &'a Window<T>);
+pub struct Memory<'a, T>(pub(crate) &'a Handle<T>);
 
 impl<T: Data> Memory<'_, T> {
     /// The number of items.

@@ -2,9 +2,9 @@
 
 use weft_core::coll::Blocks;
 
-use super::{received, sent};
+use super::blocks::{received, sent};
 use crate::data::items_in;
-use crate::{Buffer, Comm, Data, Result};
+use crate::{Buffer, Comm, Data, Part, Result};
 
 /// # Collectives among neighbours
 ///
@@ -53,10 +53,9 @@ impl Comm {
     #[inline]
     pub fn neighbor_all_to_all<T: Data>(&self, send: &[T], receive: &mut [T]) -> Result<()> {
         self.exchange("neighbor_all_to_all", |destinations, sources| {
-            let each = receive.len() / sources.max(1);
             Ok((
-                sent(send).even(destinations, send.len() / destinations.max(1))?,
-                received(receive).even(sources, each)?,
+                sent(send).divided(destinations)?,
+                received(receive).divided(sources)?,
             ))
         })
     }
@@ -66,14 +65,14 @@ impl Comm {
     pub fn neighbor_all_to_all_varying<T: Data>(
         &self,
         send: &[T],
-        send_counts: &[usize],
+        send_parts: &[impl Part],
         receive: &mut [T],
-        receive_counts: &[usize],
+        receive_parts: &[impl Part],
     ) -> Result<()> {
         self.exchange("neighbor_all_to_all_varying", |destinations, sources| {
             Ok((
-                sent(send).listed(destinations, send_counts)?,
-                received(receive).listed(sources, receive_counts)?,
+                sent(send).listed(destinations, send_parts)?,
+                received(receive).listed(sources, receive_parts)?,
             ))
         })
     }

@@ -241,3 +241,47 @@ fn communicators_groups_and_topologies(world: &Comm) -> Result<()> {
     assert_eq!(got, [left, left, 7]);
     Ok(())
 }
+
+#[cfg(feature = "complex")]
+#[weft::test]
+fn complex_numbers_multiply(world: &Comm) -> Result<()> {
+    use num_complex::Complex;
+    let product = world.all_reduce_value(Complex::new(1f64, 2.0), weft::op::Product)?;
+    let sum = world.all_reduce_value(Complex::new(1f32, 2.0), Sum)?;
+    assert_eq!(
+        (product, sum),
+        (Complex::new(-3.0, 4.0), Complex::new(2.0, 4.0))
+    );
+    Ok(())
+}
+
+/// Only the root can see that the calls are empty, so the others take the long way.
+#[weft::test(ranks = 3, env = [("WEFT_TRANSPORTS", "tcp")])]
+fn empty_collectives_keep_the_ranks_in_step(world: &Comm) -> Result<()> {
+    let (nothing, mut unused) = ([0u8; 0], vec![0u8; world.rank()]);
+    for round in 0..3 {
+        world.gather(&nothing, &mut unused, 0)?;
+        weft::scope(|scope| {
+            world
+                .start_reduce(scope, &nothing, &mut unused, Sum, 0)?
+                .wait()
+        })?;
+        assert_eq!(world.all_reduce_value(round, Sum)?, 3 * round);
+        assert_eq!(
+            world.all_reduce_owned(vec![round], Sum)?.wait()?.0,
+            [3 * round]
+        );
+    }
+    fails(
+        world.broadcast(&mut [0u8; 0], 3),
+        ErrorClass::Root,
+        "root = 3",
+    );
+    let outside = [0..1, 0..1, 1..3];
+    fails(
+        world.all_gather_varying(&1, &mut [0; 2], &outside),
+        ErrorClass::Count,
+        "1..3",
+    );
+    Ok(())
+}

@@ -6,7 +6,7 @@ use weft::{Access, Comm, ErrorClass, File, Layout, Position, Result};
 use crate::{Particle, fails};
 
 /// Runs `body` on the path of a file that does not exist yet.
-fn with_path(world: &Comm, body: impl FnOnce(PathBuf) -> Result<()>) -> Result<()> {
+pub fn with_path(world: &Comm, body: impl FnOnce(PathBuf) -> Result<()>) -> Result<()> {
     let folder = TempDir::new().unwrap();
     if world.rank() == 0 {
         (1..world.size())

@@ -3,9 +3,11 @@
 #![forbid(unsafe_code)]
 
 mod collectives;
+mod disagreements;
 mod endings;
 mod files;
 mod futures;
+mod intercommunicators;
 mod messages;
 mod refusals;
 mod windows;

@@ -95,7 +95,7 @@ fn layouts_that_overflow_are_refused() {
 fn a_peer_that_sends_the_wrong_thing_causes_only_errors(world: &Comm) -> Result<()> {
     if world.rank() == 0 {
         for len in [9, 1 << 20, 3, 7] {
-            world.send_synchronous(&vec![0xffu8; len], 1, 0)?;
+            world.send_as(weft::Mode::Synchronous, &vec![0xffu8; len], 1, 0)?;
         }
         return Ok(());
     }
@@ -195,4 +195,34 @@ fn threads_share_a_communicator(world: &Comm) {
             });
         }
     });
+}
+
+#[weft::test]
+fn a_dropped_message_lets_its_sender_go_on(world: &Comm) -> Result<()> {
+    if world.rank() == 0 {
+        world.send(&vec![1u8; 1 << 20], 1, 0)?;
+        return world.send_as(weft::Mode::Ready, "next", 1, 0);
+    }
+    drop(world.take_message(0, 0)?);
+    assert_eq!(world.receive_vec::<u8>(0, 0)?.0, b"next");
+    assert_eq!(world.receive_vec::<u8>(None, 0)?.0, b"");
+    Ok(())
+}
+
+#[weft::test]
+fn persistent_requests_can_be_misused_and_dropped(world: &Comm) -> Result<()> {
+    let (peer, long) = (1 - world.rank(), vec![Particle::new(3); 50_000]);
+    let mut unmatched = world.prepare_receive(vec![0u8; 8], peer, 0)?;
+    assert_eq!(unmatched.wait()?.source, None);
+    unmatched.start()?;
+    fails(unmatched.start(), ErrorClass::Request, "already active");
+    fails(unmatched.buffer(), ErrorClass::Request, "in use");
+    drop(unmatched);
+    world.barrier()?;
+
+    let mut sending = world.prepare_send(weft::Mode::Synchronous, long.clone(), peer, 0)?;
+    sending.start()?;
+    drop(sending);
+    assert!(world.receive_vec::<Particle>(peer, 0)?.0 == long);
+    Ok(())
 }

@@ -148,5 +148,21 @@ fn all_of_that_holds_over_messages() {
     tests.env("WEFT_RMA_EMULATION", "1").args(others);
     let output = tests.env("WEFT_TRANSPORTS", "tcp").output().unwrap();
     let report = String::from_utf8_lossy(&output.stdout);
-    assert!(report.contains("ok. 6 passed"), "{report}");
+    assert!(report.contains("ok. 7 passed"), "{report}");
+}
+
+/// Every rank adds to all items of every rank's, and then fails.
+#[weft::test(ranks = 3)]
+fn lent_memory_comes_back_when_all_ranks_are_done(world: &Comm) -> Result<()> {
+    let (mut items, ones) = (vec![5u32; 40_000 * world.rank()], vec![1; 80_000]);
+    let outcome = Window::over(world, &mut items, |window| {
+        window.lock_all(|epoch| {
+            let add = |rank| epoch.accumulate(&ones[..40_000 * rank], rank, 0, weft::op::Sum);
+            (1..world.size()).try_for_each(add)
+        })?;
+        window.memory().load(usize::MAX)
+    });
+    fails(outcome, ErrorClass::RmaRange, "do not fit");
+    assert!(items.iter().all(|&item| item == 5 + 3));
+    Ok(())
 }

@@ -84,3 +84,19 @@ fn look_during_a_read(file: &mut File, mut value: u8) -> Result<u8> {
         Ok(value) // E0503
     })
 }
+
+fn read_under_a_window(world: &Comm, mut items: Vec<u8>) -> Result<u8> {
+    Window::over(world, &mut items, |_| Ok(items[0])) // E0502
+}
+
+fn swap_a_window_out_of_its_scope(world: &Comm, outer: &mut [u8], inner: &mut [u8]) -> Result<()> {
+    Window::over(world, outer, |first| {
+        Window::over(world, inner, |second| Ok(std::mem::swap(first, second))) // E0521
+    })
+}
+
+fn keep_a_persistent_buffer(request: &mut weft::Persistent<u8>) -> Result<u8> {
+    let items = request.buffer()?;
+    request.start()?; // E0499
+    Ok(items[0])
+}

@@ -46,6 +46,10 @@ fn undefined_operations(world: &Comm) {
     world.all_reduce_value(1u8, Replace); // E0277
 }
 
+fn in_place_between_groups(across: &weft::InterComm) {
+    across.all_reduce_in_place(&mut 1, Sum); // E0599
+}
+
 fn window_memory_as_a_slice(window: &Window<u8>) {
     let _: &[u8] = &window.memory(); // E0308
 }

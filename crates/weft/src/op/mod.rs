@@ -1,12 +1,33 @@
 //! The operations of reductions and accumulates (MPI 5.0, 6.9).
 //!
 //! Integers wrap on overflow. A reduction gives the same bits on every rank, and in every run with
-//! the same ranks and placement.
+//! the same ranks and placement. With the cargo feature `complex`, which is on by default, [`Sum`]
+//! and [`Product`] also reduce the `Complex<f32>` and `Complex<f64>` of `num-complex`.
+//!
+//! ```
+//! use weft::op::*;
+//!
+//! fn of_6_and_3(comm: &weft::Comm, op: impl Operation<u8>) -> u8 {
+//!     comm.all_reduce_value([6, 3][comm.rank()], op).unwrap()
+//! }
+//!
+//! # weft::launch(2, |world| {
+//! assert_eq!([of_6_and_3(world, Sum), of_6_and_3(world, Product)], [9, 18]);
+//! assert_eq!([of_6_and_3(world, Min), of_6_and_3(world, Max)], [3, 6]);
+//! assert_eq!([of_6_and_3(world, BitAnd), of_6_and_3(world, And)], [2, 1]);
+//! assert_eq!([of_6_and_3(world, BitOr), of_6_and_3(world, Or)], [7, 1]);
+//! assert_eq!([of_6_and_3(world, BitXor), of_6_and_3(world, Xor)], [5, 0]);
+//! assert_eq!(of_6_and_3(world, &Custom::commutative(u8::saturating_mul)), 18);
+//! # Ok::<_, weft::Error>(()) }).unwrap();
+//! ```
+
+#[cfg(feature = "complex")]
+mod complex;
 
 use std::marker::PhantomData;
 
 use weft_core::coll::Reduction;
-use weft_datatype::{Builtin, Op};
+use weft_datatype::{Basic, Builtin, Op};
 
 use crate::rank::without_unwinding;
 use crate::{Data, Integer, Number, Result};
@@ -28,6 +49,11 @@ pub trait Operation<T>: Binds<T> {}
 /// An operation that a [`Window`](crate::Window) applies atomically to items of type `T`.
 pub trait Atomic<T>: Predefined {}
 
+#[inline(always)]
+fn builtin(op: Builtin, basic: Basic) -> Result<Reduction> {
+    Reduction::new(Op::Builtin(op).bind(&basic.into())?)
+}
+
 macro_rules! predefined {
     ($($(#[$doc:meta])* $name:ident = $builtin:ident for $kind:ident;)*) => {$(
         $(#[$doc])*
@@ -41,7 +67,7 @@ macro_rules! predefined {
         impl<T: $kind> Binds<T> for $name {
             #[inline(always)]
             fn bind(self) -> Result<Reduction> {
-                Reduction::new(Op::Builtin(Self::BUILTIN).bind(&T::BASIC.into())?)
+                builtin(Self::BUILTIN, T::BASIC)
             }
         }
 
@@ -65,6 +91,12 @@ predefined! {
     BitOr = Bor for Integer;
     /// `a ^ b`.
     BitXor = Bxor for Integer;
+    /// 1 if neither is 0, and otherwise 0.
+    And = Land for Integer;
+    /// 1 if either is not 0, and otherwise 0.
+    Or = Lor for Integer;
+    /// 1 if just one is not 0, and otherwise 0.
+    Xor = Lxor for Integer;
 }
 
 /// Stores the operand in a window.
