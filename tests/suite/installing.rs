@@ -120,7 +120,10 @@ fn the_wheel_serves_mpi4py_and_c() {
     }
     elsewhere(
         r#"python3 -m venv 'an env'; source 'an env/bin/activate'
-        python -m pip install --quiet --only-binary=:all: "$DIST"/*.whl 'mpi4py==4.1.*'
+        python -m pip install --quiet --only-binary=:all: "$DIST"/*-manylinux_2_*.whl 'mpi4py==4.1.*'
+        newest=$(objdump -p 'an env'/bin/mpiexec 'an env'/lib/{libmpi_abi.so.1,weft/*} |
+            grep -o 'GLIBC_2\.[0-9]*' | sort -V | tail -1)
+        ls "$DIST"/*-manylinux_2_"${newest#*.}"_*.whl >/dev/null
         cp "$REPOSITORY"/examples/sample_sort.py "$REPOSITORY"/tests/projects/hello.c .
         mpirun -n 3 python sample_sort.py; python sample_sort.py
         mpicc hello.c -o hello; ./hello

@@ -1,5 +1,6 @@
 //! `cargo xtask dist`: a tarball and a wheel that need only glibc where they are unpacked.
 
+mod manylinux;
 mod wheel;
 
 use std::env::consts::ARCH;
@@ -23,6 +24,10 @@ const SYSTEM: [&str; 8] = [
     "librt.",
     "libutil.",
 ];
+
+fn is_on_every_system(library: &str) -> bool {
+    SYSTEM.iter().any(|start| library.starts_with(start))
+}
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -80,7 +85,7 @@ fn bundle_libraries(tree: &Path) -> Result<()> {
         .lines()
         .filter_map(|line| line.trim().split_once(" => "))
     {
-        if SYSTEM.iter().any(|start| name.starts_with(start)) {
+        if is_on_every_system(name) {
             continue;
         }
         let (file, _address) = place.rsplit_once(" (").unwrap_or((place, ""));

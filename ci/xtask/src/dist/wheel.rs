@@ -1,6 +1,5 @@
 //! The wheel, which lays the installation over a Python environment's prefix.
 
-use std::env::consts::ARCH;
 use std::fmt::Write;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -9,17 +8,14 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 
-use super::VERSION;
+use super::{VERSION, manylinux};
 use crate::packages::{self, Sign};
 use crate::workspace::{self, find_files};
 
 /// Takes `tree` apart, and returns the wheel's path.
 pub fn pack(tree: &Path, scratch: &Path, out: &Path) -> Result<PathBuf> {
     packages::ensure(&[("python3", Sign::Program("python3"))])?;
-    let (name, tag) = (
-        format!("weft_mpi-{VERSION}"),
-        format!("py3-none-linux_{ARCH}"),
-    );
+    let name = format!("weft_mpi-{VERSION}");
     let (data, info) = (format!("{name}.data"), format!("{name}.dist-info"));
     let root = scratch.join("wheel");
     let prefix = root.join(&data).join("data");
@@ -35,6 +31,7 @@ pub fn pack(tree: &Path, scratch: &Path, out: &Path) -> Result<PathBuf> {
         scratch,
     )?;
 
+    let tag = format!("py3-none-{}", manylinux::tag(&prefix)?);
     let metadata = format!(
         "Metadata-Version: 2.1\nName: weft-mpi\nVersion: {VERSION}\n\
          Summary: An MPI 5.0 runtime: mpiexec, the compiler wrappers and libraries for mpi4py\n"
