@@ -6,7 +6,7 @@
 //! Writing to a ring costs two moves of a line between cores: to the sender, and back. So the pair
 //! also shares one *shuttle*, a cell with its own payload area, which belongs to whoever received
 //! it last. A reply is written into lines that the request has just brought over, and costs one
-//! move. Marks keep shuttle and ring in one order.
+//! move. Marks keep shuttle and ring in one order. [`Pallets`] do the same for long payloads.
 
 use std::cell::UnsafeCell;
 use std::rc::Rc;
@@ -16,7 +16,8 @@ use weft_transport::{Header, Message, Process, TryAgain};
 
 use crate::assist::Claims;
 use crate::cpu::{self, Apart};
-use crate::stores::Stores;
+use crate::pallets::{self, Pallets};
+use crate::stores::{self, Stores};
 
 const LINE: usize = 64;
 /// The longest payload inside a cell.
@@ -42,6 +43,8 @@ const LEN_SHIFT: u32 = 8;
 const LEN_MASK: u32 = 0x3f;
 /// In place of a length: the payload lies outside, and the cell's body says where.
 const OUTSIDE: u32 = LEN_MASK;
+/// The same for a payload on a pallet.
+const ON_PALLET: u32 = OUTSIDE - 1;
 /// In the ring: the sender has used the shuttle an odd number of times. In the shuttle: the lower
 /// rank wrote it.
 const PARITY: u32 = 1 << 14;
@@ -73,7 +76,8 @@ struct Flags {
     starved: AtomicBool,
 }
 
-/// The start of a pair's memory. The shuttle's payload, the cell rings and the byte rings follow.
+/// The start of a pair's memory. The shuttle's payload, the cell rings, the byte rings and the
+/// pallets follow.
 #[repr(C)]
 struct Head {
     directions: [Signals; 2],
@@ -100,11 +104,19 @@ impl Geometry {
     }
 
     pub fn pair_bytes(self) -> usize {
-        self.bytes_offset(2)
+        self.pallet_offset(self.pallets())
+    }
+
+    fn pallets(self) -> usize {
+        2 * self.ring_bytes as usize / self.max_payload()
+    }
+
+    fn pallet_offset(self, number: usize) -> usize {
+        self.bytes_offset(2) + number * self.max_payload()
     }
 
     fn cells_offset(self, direction: usize) -> usize {
-        size_of::<Head>() + self.max_payload() + direction * self.cells as usize * LINE
+        size_of::<Head>() + pallets::SHORTEST + direction * self.cells as usize * LINE
     }
 
     fn bytes_offset(self, direction: usize) -> usize {
@@ -179,6 +191,9 @@ pub struct Channel {
     /// How many more to fetch: as many as were sent lately.
     to_warm: u32,
     peeked_shuttle: bool,
+    peeked_pallet: Option<u8>,
+    pallets: Pallets,
+    first_pallet: *mut u8,
     stores: Rc<Stores>,
 }
 
@@ -187,9 +202,24 @@ fn mark(position: u32) -> u32 {
     position.wrapping_add(1) << MARK_SHIFT
 }
 
+/// Where a payload goes if it does not fit in its cell.
+struct Outside {
+    start: *mut u8,
+    /// [`OUTSIDE`] or [`ON_PALLET`].
+    form: u32,
+    /// Its end position in the ring, or the number of its pallet.
+    place: u32,
+}
+
+impl Outside {
+    #[inline(always)]
+    fn at(start: *mut u8, place: u32) -> Self {
+        let form = OUTSIDE;
+        Self { start, form, place }
+    }
+}
+
 impl Cell {
-    /// Writes a message whose payload goes to `outside` unless it fits inline.
-    ///
     /// # Safety
     /// The receiver is done with this cell, and with `len` bytes at `outside` if they are needed.
     #[inline(always)]
@@ -198,38 +228,38 @@ impl Cell {
         state: u32,
         header: Header,
         len: usize,
-        (outside, end): (*mut u8, u32),
+        Outside { start, form, place }: Outside,
         fill: impl FnOnce(*mut u8),
     ) {
         let body = self.body.get();
-        fill(if len <= INLINE { body.cast() } else { outside });
+        fill(if len <= INLINE { body.cast() } else { start });
         // SAFETY: the caller's promise.
         unsafe {
             if len > INLINE {
-                (*body)[0] = u64::from(end) << 32 | len as u64;
+                (*body)[0] = u64::from(place) << 32 | len as u64;
             }
             *self.tag.get() = header.tag;
             *self.key.get() = header.key;
         }
-        let len = if len <= INLINE { len as u32 } else { OUTSIDE };
+        let len = if len <= INLINE { len as u32 } else { form };
         let state = state | len << LEN_SHIFT | u32::from(header.kind);
         // Release: the receiver's acquire of the state sees the rest of the message.
         self.state.store(state, Ordering::Release);
     }
 
-    /// `locate` finds an outside payload from its end position and length.
+    /// `locate` finds an outside payload from its form, place and length.
     ///
     /// # Safety
     /// `state` was acquired from this cell and marks a new message.
     #[inline(always)]
-    unsafe fn read(&self, state: u32, locate: impl FnOnce(u32, usize) -> *const u8) -> Arrival {
+    unsafe fn read(&self, state: u32, locate: impl FnOnce(u32, u32, usize) -> *mut u8) -> Arrival {
         // SAFETY: the sender leaves the cell alone until it is consumed.
         let (tag, key, first) =
             unsafe { (*self.tag.get(), *self.key.get(), (*self.body.get())[0]) };
         let (payload, len) = match state >> LEN_SHIFT & LEN_MASK {
-            OUTSIDE => {
+            form @ ON_PALLET.. => {
                 let len = first as u32 as usize;
-                (locate((first >> 32) as u32, len), len)
+                (locate(form, (first >> 32) as u32, len).cast_const(), len)
             }
             len => (self.body.get().cast_const().cast(), len as usize),
         };
@@ -257,6 +287,7 @@ impl Channel {
             byte_position: 0,
             shuttle_parity: 0,
         };
+        let (half, all) = (geometry.pallets() / 2, geometry.pallets());
         Self {
             outgoing: ring(usize::from(side == Side::Upper)),
             incoming: ring(usize::from(side == Side::Lower)),
@@ -274,6 +305,9 @@ impl Channel {
             warm_position: 0,
             to_warm: 0,
             peeked_shuttle: false,
+            peeked_pallet: None,
+            pallets: Pallets::new(if side == Side::Upper { half..all } else { 0..half }),
+            first_pallet: base.wrapping_add(geometry.pallet_offset(0)),
             stores: Rc::new(Stores::new(geometry.ring_bytes as usize)),
         }
     }
@@ -288,15 +322,26 @@ impl Channel {
     ) -> Result<(), TryAgain> {
         debug_assert!(len <= self.geometry.max_payload());
         let position = self.outgoing.cell_position;
-        let by_shuttle = self.holds_shuttle;
-        let (cell, parity, outside) = if by_shuttle {
-            (self.shuttle, self.signature, (self.shuttle_payload, 0))
+        let pallet = self.pallets.next_for(len);
+        let own_len = if pallet.is_some() { 0 } else { len };
+        let by_shuttle = self.holds_shuttle && own_len < pallets::SHORTEST;
+        let (cell, parity, mut outside) = if by_shuttle {
+            let outside = Outside::at(self.shuttle_payload, 0);
+            (self.shuttle, self.signature, outside)
         } else {
-            let outside = self.reserve(len)?;
+            let outside = self.reserve(own_len)?;
             let cell = self.cell(&self.outgoing, position);
             (cell, self.outgoing.shuttle_parity, outside)
         };
-        // SAFETY: this end holds the shuttle, or has just reserved the cell and the bytes.
+        if let Some(number) = pallet {
+            self.pallets.give_next();
+            outside = Outside {
+                start: self.pallet(number),
+                form: ON_PALLET,
+                place: number.into(),
+            };
+        }
+        // SAFETY: this end holds the shuttle or the pallet, and has just reserved the rest.
         unsafe { cell.publish(mark(position) | parity, header, len, outside, fill) };
         if by_shuttle {
             self.holds_shuttle = false;
@@ -309,15 +354,28 @@ impl Channel {
             self.untimed_returns = self.untimed_returns.saturating_sub(1);
             self.quiet_until = cpu::cycles().map_or(0, |now| now + quiet);
         } else {
-            self.prefetch_room(position, len);
+            self.prefetch_room(position, own_len);
         }
         Ok(())
     }
 
-    /// How to write the next payload. None for the shuttle, whose lines this end has just read.
+    /// How to write the next payload, if it is long and goes to the ring.
     #[inline]
-    pub fn stores(&self) -> Option<Rc<Stores>> {
-        (!self.holds_shuttle).then(|| self.stores.clone())
+    pub fn stores(&self, len: usize) -> Option<Rc<Stores>> {
+        let is_long = len >= stores::SHORTEST;
+        (is_long && self.pallets.next_for(len).is_none()).then(|| self.stores.clone())
+    }
+
+    #[inline(always)]
+    fn pallet(&self, number: u8) -> *mut u8 {
+        let offset = usize::from(number) * self.geometry.max_payload();
+        self.first_pallet.wrapping_add(offset)
+    }
+
+    #[inline(always)]
+    fn peek_pallet(&mut self, number: u32) -> *mut u8 {
+        self.peeked_pallet = Some(number as u8);
+        self.pallet(number as u8)
     }
 
     /// Takes over the lines that the next messages will fill, if they are like the last one.
@@ -395,9 +453,9 @@ impl Channel {
         }
     }
 
-    /// Takes the next cell and, for a long payload, ring bytes: their address and end position.
+    /// Takes the next cell and, for a long payload, ring bytes.
     #[inline(always)]
-    fn reserve(&mut self, len: usize) -> Result<(*mut u8, u32), TryAgain> {
+    fn reserve(&mut self, len: usize) -> Result<Outside, TryAgain> {
         let (size, mut start) = (self.geometry.ring_bytes, self.outgoing.byte_position);
         let mut end = start;
         if len > INLINE {
@@ -413,7 +471,7 @@ impl Channel {
         }
         self.outgoing.cell_position = self.outgoing.cell_position.wrapping_add(1);
         self.outgoing.byte_position = end;
-        Ok((self.byte(&self.outgoing, start), end))
+        Ok(Outside::at(self.byte(&self.outgoing, start), end))
     }
 
     #[inline(always)]
@@ -446,16 +504,18 @@ impl Channel {
         // With the other parity, the shuttle was sent first and must be read first.
         if state & (MARK | PARITY) == expected | self.incoming.shuttle_parity {
             self.peeked_shuttle = false;
-            let (ring, size) = (&mut self.incoming, self.geometry.ring_bytes);
-            let locate = |end: u32, len: usize| {
-                ring.byte_position = end;
-                let start = end.wrapping_sub(len.next_multiple_of(LINE) as u32);
-                ring.bytes.wrapping_add((start & (size - 1)) as usize) as *const u8
+            let locate = |form, place: u32, len: usize| {
+                if form == ON_PALLET {
+                    return self.peek_pallet(place);
+                }
+                self.incoming.byte_position = place;
+                let start = place.wrapping_sub(len.next_multiple_of(LINE) as u32);
+                self.byte(&self.incoming, start)
             };
             // SAFETY: the mark is that of the next position, and a stale cell's is a lap behind.
             let arrival = unsafe { cell.read(state, locate) };
             self.prefetch_backlog();
-            if arrival.len > INLINE {
+            if arrival.len > INLINE && self.peeked_pallet.is_none() {
                 self.prefetch_payloads(arrival.len);
             }
             return Some(arrival);
@@ -472,8 +532,13 @@ impl Channel {
             return None;
         }
         self.peeked_shuttle = true;
+        let shuttle = self.shuttle;
+        let locate = |form, place, _| match form {
+            ON_PALLET => self.peek_pallet(place),
+            _ => self.shuttle_payload,
+        };
         // SAFETY: the peer has written the shuttle since this end gave it away.
-        Some(unsafe { self.shuttle.read(state, |_, _| self.shuttle_payload) })
+        Some(unsafe { shuttle.read(state, locate) })
     }
 
     /// Reads the shuttle's state. If the peer has written it, that measures a move of its line.
@@ -500,6 +565,10 @@ impl Channel {
     /// Consumes the message last peeked. True if the sender was waiting for the room.
     #[inline(always)]
     pub fn consume(&mut self) -> bool {
+        if let Some(number) = self.peeked_pallet {
+            self.peeked_pallet = None;
+            self.pallets.keep(number);
+        }
         let ring = &mut self.incoming;
         if self.peeked_shuttle {
             self.holds_shuttle = true;

@@ -11,6 +11,7 @@ pub mod cpu;
 mod directory;
 mod fork;
 mod memory;
+mod pallets;
 mod single_copy;
 pub mod stores;
 
@@ -389,8 +390,7 @@ impl Transport for Shm {
         len: usize,
         fill: &mut dyn FnMut(*mut u8),
     ) -> Result<(), TryAgain> {
-        let stores = self.pairs[link.0 as usize].channel.stores();
-        match stores.filter(|_| len >= stores::SHORTEST) {
+        match self.pairs[link.0 as usize].channel.stores(len) {
             // SAFETY: the channel provides room for the payload, which `fill` writes.
             Some(stores) => self.send_with(link, header, len, |out| unsafe {
                 stores.fill(out, len, fill)
@@ -401,10 +401,10 @@ impl Transport for Shm {
 
     fn send_bytes(&mut self, link: Link, header: Header, payload: &[u8]) -> Result<(), TryAgain> {
         let (from, len) = (payload.as_ptr(), payload.len());
-        let stores = self.pairs[link.0 as usize].channel.stores();
+        let stores = self.pairs[link.0 as usize].channel.stores(len);
         // SAFETY: the channel provides room for the payload.
         self.send_with(link, header, len, |out| unsafe {
-            match stores.filter(|_| len >= stores::SHORTEST) {
+            match stores {
                 Some(stores) => stores.copy(from, out, len),
                 None => out.copy_from_nonoverlapping(from, len),
             }
