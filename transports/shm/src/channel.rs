@@ -6,7 +6,7 @@
 //! Writing to a ring costs two moves of a line between cores: to the sender, and back. So the pair
 //! also shares one *shuttle*, a cell with its own payload area, which belongs to whoever received
 //! it last. A reply is written into lines that the request has just brought over, and costs one
-//! move. Marks keep shuttle and ring in one order. [`Pallets`] do the same for long payloads.
+//! move. Marks keep shuttle and ring in one order. [`Pallets`] do the same for payloads.
 
 use std::cell::UnsafeCell;
 use std::rc::Rc;
@@ -16,19 +16,23 @@ use weft_transport::{Header, Message, Process, TryAgain};
 
 use crate::assist::Claims;
 use crate::cpu::{self, Apart};
-use crate::pallets::{self, Pallets};
+use crate::pallets::Pallets;
 use crate::stores::{self, Stores};
 
 const LINE: usize = 64;
 /// The longest payload inside a cell.
 pub const INLINE: usize = 48;
+/// The shuttle's own payload area. A longer payload goes on a pallet.
+const SHUTTLE_BYTES: usize = stores::SHORTEST;
+/// From this length on, a payload that is best written past the cache takes no pallet.
+const STREAMED: usize = 16 << 10;
 /// A peer cannot have answered this soon, and a look at the shuttle would take the line from it
 /// between its read and its write. Between cores that are close, two moves of the line take less.
 const QUIET_CYCLES: u64 = 380;
 /// One in this many of the shuttle's returns is timed.
 const TIMED_RETURNS: u8 = 128;
-/// What a payload outside the cell adds to that.
-const OUTSIDE_CYCLES: u64 = 150;
+/// A reply with a payload of up to this length, as the last one had, is fetched along with its cell.
+const FORESEEN: usize = 512;
 /// How many cells ahead each end fetches lines. The receiver is further ahead, so that when the two
 /// keep step it takes no line that the sender has just fetched.
 const WRITE_AHEAD: u32 = 6;
@@ -94,8 +98,8 @@ pub struct Geometry {
 impl Geometry {
     pub fn for_ranks(ranks: u32) -> Self {
         // About 4 MiB of rings for a rank that sends to every neighbour.
-        let ring_bytes = ((4 << 20) / ranks.next_power_of_two()).clamp(16 << 10, 256 << 10);
-        let cells = (ring_bytes / 1024).max(64);
+        let ring_bytes = ((4 << 20) / ranks.next_power_of_two()).clamp(16 << 10, 1 << 20);
+        let cells = (ring_bytes / 1024).clamp(64, 256);
         Self { cells, ring_bytes }
     }
 
@@ -104,19 +108,15 @@ impl Geometry {
     }
 
     pub fn pair_bytes(self) -> usize {
-        self.pallet_offset(self.pallets())
+        self.bytes_offset(2) + self.pallet_bytes()
     }
 
-    fn pallets(self) -> usize {
-        2 * self.ring_bytes as usize / self.max_payload()
-    }
-
-    fn pallet_offset(self, number: usize) -> usize {
-        self.bytes_offset(2) + number * self.max_payload()
+    fn pallet_bytes(self) -> usize {
+        self.ring_bytes as usize
     }
 
     fn cells_offset(self, direction: usize) -> usize {
-        size_of::<Head>() + pallets::SHORTEST + direction * self.cells as usize * LINE
+        size_of::<Head>() + SHUTTLE_BYTES + direction * self.cells as usize * LINE
     }
 
     fn bytes_offset(self, direction: usize) -> usize {
@@ -186,12 +186,15 @@ pub struct Channel {
     quiet_until: u64,
     quiet_cycles: u64,
     untimed_returns: u8,
+    /// How much of the shuttle's payload to fetch with each look.
+    foreseen_len: usize,
     /// The outgoing bytes up to here are in this core's cache, ready to be written.
     warm_position: u32,
     /// How many more to fetch: as many as were sent lately.
     to_warm: u32,
     peeked_shuttle: bool,
-    peeked_pallet: Option<u8>,
+    /// The offset and length of the peeked payload if it lies on pallets.
+    peeked_pallets: Option<(u32, u32)>,
     pallets: Pallets,
     first_pallet: *mut u8,
     stores: Rc<Stores>,
@@ -207,7 +210,7 @@ struct Outside {
     start: *mut u8,
     /// [`OUTSIDE`] or [`ON_PALLET`].
     form: u32,
-    /// Its end position in the ring, or the number of its pallet.
+    /// Its end position in the ring, or its offset among the pallets.
     place: u32,
 }
 
@@ -287,7 +290,6 @@ impl Channel {
             byte_position: 0,
             shuttle_parity: 0,
         };
-        let (half, all) = (geometry.pallets() / 2, geometry.pallets());
         Self {
             outgoing: ring(usize::from(side == Side::Upper)),
             incoming: ring(usize::from(side == Side::Lower)),
@@ -302,12 +304,13 @@ impl Channel {
             quiet_until: 0,
             quiet_cycles: QUIET_CYCLES,
             untimed_returns: TIMED_RETURNS,
+            foreseen_len: 0,
             warm_position: 0,
             to_warm: 0,
             peeked_shuttle: false,
-            peeked_pallet: None,
-            pallets: Pallets::new(if side == Side::Upper { half..all } else { 0..half }),
-            first_pallet: base.wrapping_add(geometry.pallet_offset(0)),
+            peeked_pallets: None,
+            pallets: Pallets::half_of(geometry.pallet_bytes(), side == Side::Upper),
+            first_pallet: base.wrapping_add(geometry.bytes_offset(2)),
             stores: Rc::new(Stores::new(geometry.ring_bytes as usize)),
         }
     }
@@ -322,9 +325,9 @@ impl Channel {
     ) -> Result<(), TryAgain> {
         debug_assert!(len <= self.geometry.max_payload());
         let position = self.outgoing.cell_position;
-        let pallet = self.pallets.next_for(len);
+        let pallet = self.pallet_for(len);
         let own_len = if pallet.is_some() { 0 } else { len };
-        let by_shuttle = self.holds_shuttle && own_len < pallets::SHORTEST;
+        let by_shuttle = self.holds_shuttle && own_len < SHUTTLE_BYTES;
         let (cell, parity, mut outside) = if by_shuttle {
             let outside = Outside::at(self.shuttle_payload, 0);
             (self.shuttle, self.signature, outside)
@@ -333,12 +336,13 @@ impl Channel {
             let cell = self.cell(&self.outgoing, position);
             (cell, self.outgoing.shuttle_parity, outside)
         };
-        if let Some(number) = pallet {
-            self.pallets.give_next();
+        if let Some(offset) = pallet {
+            self.pallets.give(offset, len);
+            self.stores.count_elsewhere(len);
             outside = Outside {
-                start: self.pallet(number),
+                start: self.first_pallet.wrapping_add(offset),
                 form: ON_PALLET,
-                place: number.into(),
+                place: offset as u32,
             };
         }
         // SAFETY: this end holds the shuttle or the pallet, and has just reserved the rest.
@@ -346,10 +350,11 @@ impl Channel {
         if by_shuttle {
             self.holds_shuttle = false;
             self.outgoing.shuttle_parity ^= PARITY;
-            let quiet = if len <= INLINE {
-                self.quiet_cycles
-            } else {
-                self.quiet_cycles + self.quiet_cycles * OUTSIDE_CYCLES / QUIET_CYCLES
+            // The peer must fetch a payload outside the cell too.
+            let quiet = match len {
+                ..=INLINE => self.quiet_cycles,
+                ..=FORESEEN => 2 * self.quiet_cycles,
+                _ => 3 * self.quiet_cycles,
             };
             self.untimed_returns = self.untimed_returns.saturating_sub(1);
             self.quiet_until = cpu::cycles().map_or(0, |now| now + quiet);
@@ -363,19 +368,13 @@ impl Channel {
     #[inline]
     pub fn stores(&self, len: usize) -> Option<Rc<Stores>> {
         let is_long = len >= stores::SHORTEST;
-        (is_long && self.pallets.next_for(len).is_none()).then(|| self.stores.clone())
+        (is_long && self.pallet_for(len).is_none()).then(|| self.stores.clone())
     }
 
     #[inline(always)]
-    fn pallet(&self, number: u8) -> *mut u8 {
-        let offset = usize::from(number) * self.geometry.max_payload();
-        self.first_pallet.wrapping_add(offset)
-    }
-
-    #[inline(always)]
-    fn peek_pallet(&mut self, number: u32) -> *mut u8 {
-        self.peeked_pallet = Some(number as u8);
-        self.pallet(number as u8)
+    fn pallet_for(&self, len: usize) -> Option<usize> {
+        let suits = len >= SHUTTLE_BYTES && (len < STREAMED || self.stores.is_through_cache());
+        suits.then(|| self.pallets.find(len))?
     }
 
     /// Takes over the lines that the next messages will fill, if they are like the last one.
@@ -423,17 +422,34 @@ impl Channel {
         cpu::prefetch_to_read(std::ptr::from_ref(ahead).cast());
     }
 
+    /// Fetches the start of the next payload, and the cell after it, while this one is copied.
     #[inline(always)]
-    fn prefetch_payloads(&self, len: usize) {
+    fn prefetch_next_payload(&self) {
         let ring = &self.incoming;
         let next = ring.cell_position.wrapping_add(1);
-        // Relaxed: nothing is read on the strength of it.
-        if self.cell(ring, next).state.load(Ordering::Relaxed) & MARK == mark(next) {
-            for offset in (0..len.min(PAYLOAD_READ_AHEAD)).step_by(LINE) {
-                cpu::prefetch_to_read(
-                    self.byte(ring, ring.byte_position.wrapping_add(offset as u32)),
-                );
-            }
+        let cell = self.cell(ring, next);
+        // Acquire: as in `peek`.
+        let state = cell.state.load(Ordering::Acquire);
+        if state & MARK != mark(next) {
+            return;
+        }
+        let after = self.cell(ring, next.wrapping_add(1));
+        cpu::prefetch_to_read(std::ptr::from_ref(after).cast());
+        let locate = |form, place, len| self.incoming_payload(form, place, len);
+        // SAFETY: the mark is that of the position, and a stale cell's is a lap behind.
+        let Arrival { payload, len, .. } = unsafe { cell.read(state, locate) };
+        for offset in (0..len.min(PAYLOAD_READ_AHEAD)).step_by(LINE) {
+            cpu::prefetch_to_read(payload.wrapping_add(offset));
+        }
+    }
+
+    /// Where the payload lies that a cell of the ring describes.
+    #[inline(always)]
+    fn incoming_payload(&self, form: u32, place: u32, len: usize) -> *mut u8 {
+        let start = place.wrapping_sub(len.next_multiple_of(LINE) as u32);
+        match form {
+            ON_PALLET => self.first_pallet.wrapping_add(place as usize),
+            _ => self.byte(&self.incoming, start),
         }
     }
 
@@ -480,6 +496,21 @@ impl Channel {
             && self.byte_limit.wrapping_sub(end) as i32 >= 0
     }
 
+    /// Whether a short message and `count` of up to `len` bytes would all be taken.
+    pub fn has_room(&mut self, count: usize, len: usize) -> bool {
+        // A wrap wastes less than one payload.
+        let bytes = (count + 1).saturating_mul(len.next_multiple_of(LINE));
+        let fits = |channel: &Self| {
+            let ring = &channel.outgoing;
+            count < channel.cell_limit.wrapping_sub(ring.cell_position) as usize
+                && bytes <= channel.byte_limit.wrapping_sub(ring.byte_position) as usize
+        };
+        fits(self) || {
+            self.refresh_limits();
+            fits(self)
+        }
+    }
+
     #[cold]
     fn find_room(&mut self, end: u32) -> Result<(), TryAgain> {
         self.refresh_limits();
@@ -505,23 +536,25 @@ impl Channel {
         if state & (MARK | PARITY) == expected | self.incoming.shuttle_parity {
             self.peeked_shuttle = false;
             let locate = |form, place: u32, len: usize| {
-                if form == ON_PALLET {
-                    return self.peek_pallet(place);
+                match form {
+                    ON_PALLET => self.peeked_pallets = Some((place, len as u32)),
+                    _ => self.incoming.byte_position = place,
                 }
-                self.incoming.byte_position = place;
-                let start = place.wrapping_sub(len.next_multiple_of(LINE) as u32);
-                self.byte(&self.incoming, start)
+                self.incoming_payload(form, place, len)
             };
             // SAFETY: the mark is that of the next position, and a stale cell's is a lap behind.
             let arrival = unsafe { cell.read(state, locate) };
             self.prefetch_backlog();
-            if arrival.len > INLINE && self.peeked_pallet.is_none() {
-                self.prefetch_payloads(arrival.len);
+            if arrival.len > INLINE {
+                self.prefetch_next_payload();
             }
             return Some(arrival);
         }
         if self.holds_shuttle || patient && self.is_quiet() {
             return None;
+        }
+        for offset in (0..self.foreseen_len).step_by(LINE) {
+            cpu::prefetch_to_read(self.shuttle_payload.wrapping_add(offset));
         }
         let state = match self.untimed_returns {
             0 => self.timed_look(),
@@ -533,9 +566,16 @@ impl Channel {
         }
         self.peeked_shuttle = true;
         let shuttle = self.shuttle;
-        let locate = |form, place, _| match form {
-            ON_PALLET => self.peek_pallet(place),
-            _ => self.shuttle_payload,
+        self.foreseen_len = 0;
+        let locate = |form, place, len: usize| match form {
+            ON_PALLET => {
+                self.peeked_pallets = Some((place, len as u32));
+                self.incoming_payload(form, place, len)
+            }
+            _ => {
+                self.foreseen_len = if len <= FORESEEN { len } else { 0 };
+                self.shuttle_payload
+            }
         };
         // SAFETY: the peer has written the shuttle since this end gave it away.
         Some(unsafe { shuttle.read(state, locate) })
@@ -565,9 +605,9 @@ impl Channel {
     /// Consumes the message last peeked. True if the sender was waiting for the room.
     #[inline(always)]
     pub fn consume(&mut self) -> bool {
-        if let Some(number) = self.peeked_pallet {
-            self.peeked_pallet = None;
-            self.pallets.keep(number);
+        if let Some((offset, len)) = self.peeked_pallets {
+            self.peeked_pallets = None;
+            self.pallets.keep(offset as usize, len as usize);
         }
         let ring = &mut self.incoming;
         if self.peeked_shuttle {

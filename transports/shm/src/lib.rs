@@ -11,7 +11,7 @@ pub mod cpu;
 mod directory;
 mod fork;
 mod memory;
-mod pallets;
+pub mod pallets;
 mod single_copy;
 pub mod stores;
 
@@ -223,6 +223,11 @@ impl Shm {
         }
         self.bell.wake(&pair.card.identity);
         Ok(())
+    }
+
+    /// Whether the link takes a short message and then `count` of up to `len` bytes, all at once.
+    pub fn has_room(&mut self, link: Link, count: usize, len: usize) -> bool {
+        self.pairs[link.0 as usize].channel.has_room(count, len)
     }
 
     /// The next message. A `patient` caller is spinning, and may be told of it a moment later.

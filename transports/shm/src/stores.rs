@@ -18,7 +18,7 @@ const STAGING: usize = 32 << 10;
 const FENCE_CYCLES: u64 = 300;
 const SAMPLES: usize = 9;
 /// How many laps of the ring pass between trials, which take just over one.
-const LAPS_PER_TRIAL: usize = 128;
+const LAPS_PER_TRIAL: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Way {
@@ -57,6 +57,20 @@ impl Stores {
     #[inline(always)]
     pub fn wants_warm_lines(&self, len: usize) -> bool {
         len < SHORTEST || self.way.get() == Way::Cached && !self.on_trial.get()
+    }
+
+    /// Whether cached stores have won, and no trial is due.
+    #[inline(always)]
+    pub fn is_through_cache(&self) -> bool {
+        self.wants_warm_lines(SHORTEST) && self.untimed.get() != 0
+    }
+
+    /// Counts a payload that did not need the ring towards the next trial.
+    #[inline(always)]
+    pub fn count_elsewhere(&self, len: usize) {
+        if !self.on_trial.get() {
+            self.untimed.update(|untimed| untimed.saturating_sub(len));
+        }
     }
 
     /// Copies into the ring. A release store that follows publishes the bytes.

@@ -164,6 +164,14 @@ impl<'c> List<'c> {
         })
     }
 
+    /// Checks every handle from `start` on, too.
+    fn will_wait_from(self, start: usize) -> Result<()> {
+        (start..self.count).try_for_each(|index| match self.state(index)? {
+            Some((id, Pending)) => self.call.engine().will_wait_for(id),
+            _ => Ok(()),
+        })
+    }
+
     fn first_complete(self) -> Result<Found> {
         let mut found = Found::NothingActive;
         for index in 0..self.count {
@@ -228,7 +236,7 @@ impl<'c> List<'c> {
                         // A bad handle further on is an error now, not after a wait that may hang.
                         if !checked && matches!(self.state(index)?, Some((_, Pending))) {
                             checked = true;
-                            self.any_pending(index + 1)?;
+                            self.will_wait_from(index + 1)?;
                         }
                         self.call.engine().wait_for(id)?;
                     }

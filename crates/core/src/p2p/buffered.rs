@@ -134,7 +134,7 @@ impl Engine {
         })?;
         let mut exchange = self.exchange.borrow_mut();
         // SAFETY: the caller's promise.
-        if unsafe { exchange.try_eager(envelope, &data) } {
+        if unsafe { exchange.try_to_part_with(envelope, &data) } {
             return Ok(());
         }
         let id = exchange.requests.create(Role::Send(Mode::Standard), None)?;

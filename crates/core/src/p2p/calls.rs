@@ -6,7 +6,6 @@ use std::rc::Rc;
 use weft_datatype::Buffer;
 
 use super::Envelope;
-use super::chooser::{self, Way};
 use crate::request::{Phase, Recipe, Role};
 use crate::{Comm, Completion, Error, Process, RequestId, Result, Status, error};
 
@@ -118,14 +117,9 @@ impl Comm {
         let Ok(Some(envelope)) = self.destination(dest, tag) else {
             return false;
         };
+        let mut exchange = self.engine().exchange.borrow_mut();
         // SAFETY: the caller's promise.
-        data.len() < chooser::SIZES.start
-            && unsafe {
-                self.engine()
-                    .exchange
-                    .borrow_mut()
-                    .try_eager(envelope, data)
-            }
+        unsafe { exchange.try_eager(envelope, data) }
     }
 
     /// [`try_send`](Self::try_send), with a request that is complete.
@@ -201,16 +195,9 @@ impl Comm {
         data: Buffer,
         mode: Mode,
     ) -> Result<()> {
-        let mut way = None;
-        if !self.engine().crowded() {
-            way = self
-                .engine()
-                .exchange
-                .borrow_mut()
-                .choose_way(envelope.process(), &data);
-        }
         // SAFETY: the request completes before this returns.
-        let id = unsafe { self.post_send(envelope, data, mode, way) }?;
+        let id = unsafe { self.post_send(envelope, data, mode, true) }?;
+        self.engine().exchange.borrow_mut().chooser.end_burst();
         self.engine().wait(id)?.into_result().map(drop)
     }
 
@@ -222,20 +209,15 @@ impl Comm {
         envelope: Envelope,
         data: Buffer,
         mode: Mode,
-        way: Option<Way>,
+        is_awaited: bool,
     ) -> Result<RequestId> {
         let engine = self.engine();
         let mut exchange = engine.exchange.borrow_mut();
         let id = exchange.requests.create(Role::Send(mode), Some(self))?;
-        exchange.requests[id].way = way;
+        exchange.requests[id].is_awaited = is_awaited;
         drop(exchange);
         // SAFETY: the caller's promise.
-        let sent = unsafe {
-            match way == Some(Way::Fetch) {
-                true => engine.send_slowly(Some(self), id, envelope, data, mode),
-                false => engine.send_as(Some(self), id, envelope, data, mode),
-            }
-        };
+        let sent = unsafe { engine.send_as(Some(self), id, envelope, data, mode) };
         sent.inspect_err(|_| drop(engine.exchange.borrow_mut().requests.remove(id)))?;
         Ok(id)
     }
@@ -256,7 +238,7 @@ impl Comm {
             return self.null_request();
         };
         // SAFETY: the caller's promise.
-        let id = unsafe { self.post_send(envelope, data, mode, None) }?;
+        let id = unsafe { self.post_send(envelope, data, mode, false) }?;
         self.engine().hand_over_deferred();
         Ok(id)
     }

@@ -90,6 +90,7 @@ impl Engine {
         unsafe { buffer.unpack_arrival(0, message.payload, message.len) };
         shm.release();
         exchange.owe(message.from, flow::cost(wire::EAGER, message.len));
+        exchange.chooser.end_burst();
         self.helper.note_poll();
         Some((envelope, message.len))
     }

@@ -15,7 +15,7 @@ use crate::counters::IncidentKind;
 const OVERHEAD: usize = 80;
 
 /// The credit of a sender in a small job. Towards another job, whose size may be any, each has this.
-pub const LARGEST_WINDOW: usize = 1 << 20;
+pub const LARGEST_WINDOW: usize = 2 << 20;
 
 #[inline(always)]
 pub fn cost(kind: u8, payload: usize) -> usize {

@@ -1,7 +1,7 @@
 //! Point-to-point messages (MPI 5.0, chapter 3): matching, protocols and flow control.
 //!
-//! A short message travels *eagerly*, whole. A long one is *offered*: once it is matched, the
-//! receiver fetches it if the transport can, and otherwise asks the sender to stream it.
+//! A short message travels *eagerly*: whole, or in [`parts`]. A long one is *offered*: once it is
+//! matched, the receiver fetches it, or asks the sender to stream it.
 
 mod active;
 mod buffered;
@@ -16,6 +16,7 @@ mod matching;
 mod memo;
 mod partitioned;
 mod partner;
+mod parts;
 mod post;
 mod probe;
 mod queue;
@@ -53,7 +54,7 @@ pub(crate) struct Exchange {
     pub posted: matching::Posted,
     pub unexpected: matching::Unexpected,
     flow: flow::Flow,
-    chooser: chooser::Chooser,
+    pub chooser: chooser::Chooser,
     roots: Box<roots::Roots>,
     ports: knock::Ports,
     /// The partners with something queued.
@@ -144,6 +145,16 @@ impl Exchange {
             self.take_fragment(from, header, payload);
             return self.routes.release(carrier);
         }
+        if header.kind == wire::PART {
+            let cost = self.take_part(from, payload);
+            self.routes.release(carrier);
+            return self.owe(from, cost);
+        }
+        if header.kind == wire::FETCH {
+            let place = bytemuck::try_pod_read_unaligned(payload).ok();
+            self.routes.release(carrier);
+            return self.fetch_after_all(from, header, place);
+        }
         if header.kind == wire::MEMO {
             self.memos.accept(from, header, payload);
             return self.routes.release(carrier);
@@ -158,6 +169,8 @@ impl Exchange {
             wire::WITHDRAWN => self.close_offer(from, id, true),
             wire::ASK => self.stream(from, id, word, header.key as usize, true),
             wire::ASK_PIECES => self.stream(from, id, word, header.key as usize, false),
+            wire::ASK_IF_AWAITED => self.stream_if_awaited(from, id, word, header.key as usize),
+            wire::IN_PARTS => self.begin_parts(Envelope::of(from, header), word as usize),
             wire::WITHDRAW => self.withdraw_offer(Envelope::of(from, header), word),
             wire::ASK_ROOT => self.answer_about_root(Envelope::of(from, header), word),
             wire::OTHER_ROOT => self.give_up_broadcast(Envelope::of(from, header)),

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use weft_transport::{Capabilities, Header};
 
+use super::parts::Assembly;
 use super::{Envelope, Exchange, flow};
 use crate::counters::IncidentKind;
 use crate::request::{Phase, Request, Role};
@@ -31,6 +32,7 @@ pub struct Partner {
     pub notes: VecDeque<(Header, SmallVec<[u8; 8]>)>,
     /// Sends that were asked for their payload, and whether it may go in bulk.
     pub streams: VecDeque<(RequestId, bool)>,
+    pub assembly: Option<Assembly>,
     pub failure: Option<Error>,
 }
 
@@ -135,6 +137,7 @@ impl Partners {
             sends: VecDeque::new(),
             notes: VecDeque::new(),
             streams: VecDeque::new(),
+            assembly: None,
             failure: None,
         });
         let place = peer.0 as usize;
@@ -167,6 +170,7 @@ impl Exchange {
             partner.sends.clear();
             partner.notes.clear();
             partner.streams.clear();
+            partner.assembly = None;
             let Route { carrier, link } = partner.route;
             self.routes.transport(carrier).disconnect(link);
         }

@@ -79,8 +79,12 @@ impl Engine {
             return Transfer::new(self, Ok(None));
         }
         let created = exchange.requests.create(Role::Send(Mode::Standard), None);
-        // SAFETY: the caller's promise.
-        let posted = created.inspect(|&id| unsafe { exchange.post_send(id, envelope, data) });
+        let posted = created.inspect(|&id| {
+            // An algorithm needs its rank to the end in any case.
+            exchange.requests[id].is_awaited = true;
+            // SAFETY: the caller's promise.
+            unsafe { exchange.post_send(id, envelope, data) }
+        });
         Transfer::new(self, posted.map(Some))
     }
 
@@ -132,7 +136,7 @@ impl Engine {
     /// # Safety
     /// As for `send_as`.
     #[inline(never)]
-    pub(super) unsafe fn send_slowly(
+    unsafe fn send_slowly(
         &self,
         comm: Option<&Comm>,
         id: RequestId,

@@ -1,7 +1,7 @@
 //! The receiver's side of the protocols.
 
 use weft_datatype::Buffer;
-use weft_transport::{Header, Message, Remote, Span, Started};
+use weft_transport::{Header, Message, Remote, SharedMemory, Span, Started};
 
 use super::matching::{Posted, Unexpected};
 use super::queue::Slot;
@@ -9,7 +9,7 @@ use super::stored::Stored;
 use super::wire::{self, Offer};
 use super::{Envelope, Exchange, flow};
 use crate::request::{Phase, Request, Requests, Role};
-use crate::routes::Carrier;
+use crate::routes::{Carrier, Routes};
 use crate::{Process, RequestId};
 
 #[inline(always)]
@@ -41,6 +41,18 @@ unsafe fn match_eager(
         Some(id) => deliver_whole(requests, id, envelope, payload),
         None => unexpected.push(envelope, Stored::new(wire::EAGER, payload)),
     }
+}
+
+/// Whether the sender of `len` bytes is in a wait. It usually gets there just after its offer, so it
+/// is given a small fraction of the transfer's time.
+fn soon_waits(routes: &Routes, sender: Process, len: usize) -> bool {
+    let Some(shm) = &routes.shm else {
+        return false;
+    };
+    (0..=(len >> 12).min(64)).any(|_| {
+        std::hint::spin_loop();
+        shm.is_polling(sender)
+    })
 }
 
 impl Exchange {
@@ -168,6 +180,9 @@ impl Exchange {
         payload: &[u8],
     ) -> Answer {
         let (offer, rest) = Offer::split(payload).expect("an offer is checked as it arrives");
+        let from = envelope.process();
+        let sender = self.partners.connect(from, &mut self.routes);
+        let carrier = sender.ok().map(|it| it.route.carrier);
         let request = &mut self.requests[id];
         (request.envelope, request.phase) = (envelope, Phase::Moving);
         (request.len, request.moved, request.partner) = (offer.len as usize, 0, offer.request);
@@ -178,7 +193,12 @@ impl Exchange {
                 unsafe { request.buffer.unpack(0, rest.as_ptr(), request.accepted()) };
                 Answer::Taken
             }
-            wire::OFFER_AT => Answer::Fetch(bytemuck::pod_read_unaligned(rest)),
+            wire::OFFER_EITHER
+                if carrier == Some(Carrier::Shm) && soon_waits(&self.routes, from, request.len) =>
+            {
+                Answer::AskIfAwaited
+            }
+            wire::OFFER_AT | wire::OFFER_EITHER => Answer::Fetch(bytemuck::pod_read_unaligned(rest)),
             _ => Answer::Ask,
         }
     }
@@ -208,13 +228,27 @@ impl Exchange {
             Started::Done => self.fetched(id),
             Started::Pending => {}
             Started::Refused => {
-                let kind = request
-                    .buffer
-                    .contiguous()
-                    .map_or(wire::ASK_PIECES, |_| wire::ASK);
+                let kind = match (request.buffer.contiguous(), answer) {
+                    (None, _) => wire::ASK_PIECES,
+                    (_, Answer::AskIfAwaited) => wire::ASK_IF_AWAITED,
+                    _ => wire::ASK,
+                };
                 let ask = wire::header(kind, request.partner, len as u64);
                 self.note(from, ask, &id.to_bits().to_le_bytes());
             }
+        }
+    }
+
+    pub(super) fn fetch_after_all(&mut self, from: Process, header: Header, place: Option<Remote>) {
+        match (self.expecting(from, header, 0), place) {
+            (Some(id), Some(place)) => {
+                let tally = &mut self.routes.tally;
+                let counted = self.requests[id].accepted() as u64;
+                tally.streamed_bytes = tally.streamed_bytes.saturating_sub(counted);
+                self.answer_offer(id, Answer::Fetch(place));
+            }
+            (Some(_), None) => self.reject(from, "a malformed place"),
+            (None, _) => {}
         }
     }
 
@@ -318,4 +352,5 @@ enum Answer {
     Taken,
     Fetch(Remote),
     Ask,
+    AskIfAwaited,
 }

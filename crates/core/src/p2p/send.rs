@@ -13,8 +13,7 @@ use crate::request::{Phase, Request, Requests, Role};
 use crate::routes::{Carrier, Routes};
 use crate::{Process, RequestId, Result};
 
-/// The longest message with gaps that goes eagerly, and the pieces that a longer one is cut into,
-/// so that packing and unpacking overlap.
+/// The longest message with gaps that goes whole. In a longer one, packing and unpacking overlap.
 const PACKED_PIECE: usize = 8 << 10;
 
 impl Partner {
@@ -105,17 +104,22 @@ impl Partner {
         request: &mut Request,
     ) -> Result<Phase, TryAgain> {
         let (data, len) = (&request.buffer, request.buffer.len());
-        let limit = match request.way {
-            Some(Way::Fetch) => 0,
-            _ => self.eager_limit(data),
-        };
-        if len <= limit && !self.is_full && request.role != Role::Send(Mode::Synchronous) {
-            // SAFETY: a request's buffer is valid until it completes.
-            unsafe { self.send_eagerly(routes, request.envelope, data) }?;
-            return Ok(Phase::Complete);
+        let (limit, is_copied) = (self.eager_limit(data), request.way == Way::Copy);
+        if !self.is_full && request.role != Role::Send(Mode::Synchronous) {
+            if len <= limit {
+                // SAFETY: a request's buffer is valid until it completes.
+                unsafe { self.send_eagerly(routes, request.envelope, data) }?;
+                return Ok(Phase::Complete);
+            }
+            // SAFETY: as above.
+            if is_copied && unsafe { self.send_in_parts(routes, request.envelope, data) } {
+                // An earlier try may have lent the buffer, for which shared memory keeps nothing.
+                request.registration = None;
+                return Ok(Phase::Complete);
+            }
         }
         let carried = !self.is_full && len + Offer::SIZE <= limit;
-        let fetchable = !carried && !self.is_full && request.way != Some(Way::Copy);
+        let fetchable = !(carried || self.is_full || is_copied && request.is_awaited);
         if fetchable && request.registration.is_none() {
             let memory = routes.transport(self.route.carrier).remote_memory();
             let registered = memory.zip(data.contiguous());
@@ -125,6 +129,7 @@ impl Partner {
         let place = request.registration.as_deref().filter(|_| !self.is_full);
         let (kind, rest) = match place {
             _ if carried => (wire::OFFER_WITH, len),
+            Some(_) if is_copied => (wire::OFFER_EITHER, size_of::<Remote>()),
             Some(_) => (wire::OFFER_AT, size_of::<Remote>()),
             None => (wire::BARE_OFFER, 0),
         };
@@ -169,27 +174,12 @@ impl Partner {
                 unsafe { bulk.send_bulk(self.route.link, header, data, request.len, id.token()) }
             });
         }
-        // Several pieces, so that the two copies overlap. Gaps are packed faster in long ones.
-        let longest = whole.map_or(self.limits.max_payload, |_| self.limits.fragment);
-        let piece = (request.len / 4)
-            .next_multiple_of(64)
-            .max(PACKED_PIECE / 2)
-            .min(longest);
+        let part = self.part_len(&request.buffer, request.len);
         while requests[id].moved < requests[id].len {
             let request = &mut requests[id];
-            let len = piece.min(request.len - request.moved);
-            // SAFETY: the range lies in the request's buffer, and the transport provides the room.
-            unsafe {
-                match whole {
-                    Some(start) => {
-                        let payload = std::slice::from_raw_parts(start.add(request.moved), len);
-                        routes.send_bytes(self.route, header, payload)
-                    }
-                    None => routes.send(self.route, header, len, |out| {
-                        request.buffer.pack(request.moved, out, len);
-                    }),
-                }
-            }?;
+            let len = part.min(request.len - request.moved);
+            // SAFETY: the range lies in the request's buffer.
+            unsafe { self.send_part(routes, header, &request.buffer, (request.moved, len)) }?;
             request.moved += len;
             requests.activity += 1;
         }
@@ -215,11 +205,20 @@ impl Exchange {
             && unsafe { partner.send_eagerly(&mut self.routes, envelope, data) }.is_ok()
     }
 
-    /// How a blocking send should travel, where there is a choice.
-    pub(super) fn choose_way(&mut self, to: Process, data: &Buffer) -> Option<Way> {
-        let is_neighbour = self.partners.get(to)?.route.carrier == Carrier::Shm;
-        data.contiguous().filter(|_| is_neighbour)?;
-        self.chooser.choose(data.len())
+    /// [`try_eager`](Self::try_eager), also in parts, for a caller that would otherwise make a copy.
+    ///
+    /// # Safety
+    /// `data` is readable.
+    pub(super) unsafe fn try_to_part_with(&mut self, envelope: Envelope, data: &Buffer) -> bool {
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.try_eager(envelope, data)
+                || self.partners.get(envelope.process()).is_some_and(|it| {
+                    it.sends.is_empty()
+                        && data.len() > it.eager_limit(data)
+                        && it.send_in_parts(&mut self.routes, envelope, data)
+                })
+        }
     }
 
     /// Starts a send under a request. A failure completes the request.
@@ -228,9 +227,20 @@ impl Exchange {
     /// `data` stays readable until the request completes.
     #[inline(never)]
     pub(super) unsafe fn post_send(&mut self, id: RequestId, envelope: Envelope, data: Buffer) {
-        self.requests[id].begin(envelope, data);
+        let request = &mut self.requests[id];
+        request.begin(envelope, data);
         match self.partners.connect(envelope.process(), &mut self.routes) {
-            Ok(partner) => partner.sends.push_back(id),
+            Ok(partner) => {
+                let data = &request.buffer;
+                request.way = match (partner.route.carrier, data.contiguous()) {
+                    (Carrier::Shm, Some(_)) if data.len() > partner.limits.eager_limit => {
+                        self.chooser.choose(data.len())
+                    }
+                    (Carrier::Shm, _) => Way::Copy,
+                    _ => Way::Fetch,
+                };
+                partner.sends.push_back(id);
+            }
             Err(failure) => {
                 self.requests.conclude(id, Err(failure.clone()));
                 // The program may wait for a receive from that peer before it looks at this.
@@ -363,6 +373,19 @@ impl Exchange {
         if self.answered(from, id) {
             self.requests[id].cancelled = cancelled;
             self.requests.complete(id);
+        }
+    }
+
+    /// A stream needs this rank until its end, so only a send that is being waited for starts one.
+    pub(super) fn stream_if_awaited(&mut self, to: Process, id: RequestId, receive: u32, len: usize) {
+        let unattended = self.requests.find(id).filter(|it| !it.is_awaited);
+        let to_asker = unattended.filter(|it| it.envelope.process() == to);
+        match to_asker.and_then(|it| it.registration.as_deref().copied()) {
+            Some(place) => {
+                let header = wire::header(wire::FETCH, receive, 0);
+                self.note(to, header, bytemuck::bytes_of(&place));
+            }
+            None => self.stream(to, id, receive, len, true),
         }
     }
 

@@ -26,7 +26,7 @@ impl Comm {
     /// # Safety
     /// `data` stays readable until the request completes; without it, `buffer` is readable now.
     #[inline(always)]
-    unsafe fn start_send_half(self: &Rc<Self>, pair: &SendReceive) -> Result<Option<RequestId>> {
+    unsafe fn start_send_half(self: &Rc<Self>, pair: &SendReceive, is_awaited: bool) -> Result<Option<RequestId>> {
         self.pattern(pair.source, pair.receive_tag)?;
         let Some(envelope) = self.destination(pair.dest, pair.send_tag)? else {
             return Ok(None);
@@ -34,12 +34,18 @@ impl Comm {
         let mut exchange = self.engine().exchange.borrow_mut();
         let mut data = pair.data.as_ref().unwrap_or(&pair.buffer).clone();
         // SAFETY: the caller's promise.
-        if unsafe { exchange.try_eager(envelope, &data) } {
+        if unsafe {
+            match pair.data {
+                Some(_) => exchange.try_eager(envelope, &data),
+                None => exchange.try_to_part_with(envelope, &data),
+            }
+        } {
             return Ok(None);
         }
         let id = exchange
             .requests
             .create(Role::Send(Mode::Standard), Some(self))?;
+        exchange.requests[id].is_awaited = is_awaited;
         // SAFETY: the caller's promise; the request owns any copy.
         unsafe {
             if pair.data.is_none() {
@@ -62,7 +68,7 @@ impl Comm {
         // SAFETY: both halves complete before this returns.
         let (send, received) = unsafe {
             (
-                self.start_send_half(&pair)?,
+                self.start_send_half(&pair, true)?,
                 self.receive(pair.buffer, pair.source, pair.receive_tag),
             )
         };
@@ -80,7 +86,7 @@ impl Comm {
         // SAFETY: the caller's promise.
         let (send, receive) = unsafe {
             (
-                self.start_send_half(&pair)?,
+                self.start_send_half(&pair, false)?,
                 self.start_receive(pair.buffer, pair.source, pair.receive_tag)?,
             )
         };

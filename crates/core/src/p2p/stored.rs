@@ -42,10 +42,15 @@ impl Stored {
             let len = payload.len() as u8;
             return Self::Inline { kind, len, bytes };
         }
+        Self::boxed(kind, payload.into())
+    }
+
+    #[inline(always)]
+    pub fn boxed(kind: u8, payload: Box<[u8]>) -> Self {
         Self::Boxed {
             kind,
             len: payload.len() as u32,
-            bytes: NonNull::from(Box::leak(Box::<[u8]>::from(payload))).cast(),
+            bytes: NonNull::from(Box::leak(payload)).cast(),
         }
     }
 
@@ -88,7 +93,7 @@ impl Drop for Stored {
     fn drop(&mut self) {
         if let Self::Boxed { len, bytes, .. } = *self {
             let bytes = NonNull::slice_from_raw_parts(bytes, len as usize);
-            // SAFETY: these are the parts of the box that `new` leaked.
+            // SAFETY: these are the parts of the box that `boxed` leaked.
             drop(unsafe { Box::from_raw(bytes.as_ptr()) });
         }
     }

@@ -12,16 +12,25 @@ pub const BARE_OFFER: u8 = 1;
 pub const OFFER_AT: u8 = 2;
 /// An [`Offer`], then the message: a short synchronous send.
 pub const OFFER_WITH: u8 = 3;
-pub const LAST_MATCHED: u8 = OFFER_WITH;
+/// [`OFFER_AT`], from a sender that would rather be asked if it is waiting by then.
+pub const OFFER_EITHER: u8 = 4;
+pub const LAST_MATCHED: u8 = OFFER_EITHER;
+/// The payload is the length of an eager message, whose [`PART`]s follow at once.
+pub const IN_PARTS: u8 = 13;
+pub const PART: u8 = 14;
 
 // In these the header's tag is a request of the rank that gets them.
 
 /// The offered message was received.
-pub const TAKEN: u8 = 4;
+pub const TAKEN: u8 = 15;
 /// Stream the first `key` bytes of the offered message, to the request in the payload.
 pub const ASK: u8 = 5;
 /// The next part of a message that was asked for.
 pub const DATA: u8 = 6;
+/// [`ASK`], which a sender that is not waiting for this send answers with [`FETCH`].
+pub const ASK_IF_AWAITED: u8 = 16;
+/// Fetch the message after all, from the [`Remote`] place in the payload.
+pub const FETCH: u8 = 17;
 /// The offer was removed before it matched.
 pub const WITHDRAWN: u8 = 7;
 
@@ -72,7 +81,7 @@ pub fn is_well_formed(kind: u8, payload: &[u8]) -> bool {
     match (kind, Offer::split(payload)) {
         (EAGER, _) => true,
         (BARE_OFFER, Some((_, rest))) => rest.is_empty(),
-        (OFFER_AT, Some((_, rest))) => rest.len() == size_of::<Remote>(),
+        (OFFER_AT | OFFER_EITHER, Some((_, rest))) => rest.len() == size_of::<Remote>(),
         (OFFER_WITH, Some((offer, rest))) => rest.len() as u64 == offer.len,
         _ => false,
     }

@@ -64,7 +64,10 @@ impl Engine {
     /// Takes in what has arrived, for a caller that is about to wait.
     #[inline(never)]
     pub fn glance(&self) {
-        self.poll(Poller::Wait);
+        // The receiver of an offer may be about to look whether this rank is in a wait.
+        if !self.exchange.borrow().has_open_offers() {
+            self.poll(Poller::Wait);
+        }
     }
 
     pub(super) fn recheck_crowded(&self) -> bool {
@@ -78,6 +81,7 @@ impl Engine {
             self.helper.note_poll();
         }
         let mut exchange = self.exchange.borrow_mut();
+        exchange.chooser.end_burst();
         for _ in 0..EVENTS_PER_TURN {
             let shm = exchange.routes.shm.as_mut();
             let Some(message) = shm.and_then(|shm| shm.next_message(poller == Poller::Wait)) else {

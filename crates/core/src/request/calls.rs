@@ -101,8 +101,15 @@ impl Engine {
         Ok(())
     }
 
+    /// Says that the current call will wait for a request.
+    #[inline(always)]
+    pub fn will_wait_for(&self, id: RequestId) -> Result<()> {
+        self.with_request(id, |request| request.is_awaited = true)
+    }
+
     #[inline(never)]
     fn wait_while_pending(&self, id: RequestId) -> Result<()> {
+        self.will_wait_for(id)?;
         let pending = || matches!(self.request_state(id), Ok(RequestState::Pending));
         self.wait_on(Some(id), || !pending());
         // Another thread may have freed it, in error.

@@ -108,8 +108,10 @@ pub struct Request {
     pub cancelled: bool,
     /// Nobody will ask for its result.
     pub abandoned: bool,
-    /// Of a send: how it must travel, if that is not left to its length.
-    pub way: Option<Way>,
+    /// Of a send: how it travels if it is long.
+    pub way: Way,
+    /// A call is waiting for it, and will not return before it completes.
+    pub is_awaited: bool,
     /// Of a receive: the pattern, and once matched the message's own.
     pub envelope: Envelope,
     pub buffer: Buffer,
@@ -165,6 +167,7 @@ impl Request {
             (extra.error, extra.status) = (None, None);
         }
         (self.phase, self.cancelled, self.len) = (phase, false, 0);
+        self.is_awaited = false;
     }
 
     #[inline(always)]
@@ -248,7 +251,7 @@ impl Requests {
         request.role = role;
         request.cancelled = false;
         request.abandoned = false;
-        request.way = None;
+        request.is_awaited = false;
         request.waiter = None;
         if role == Role::Receive {
             request.len = 0;
@@ -283,7 +286,8 @@ impl Requests {
             role: Role::Other,
             cancelled: false,
             abandoned: false,
-            way: None,
+            way: Way::Fetch,
+            is_awaited: false,
             envelope: Envelope::default(),
             buffer: empty_buffer(),
             len: 0,

@@ -6,13 +6,14 @@
 //! run ahead until its outbox is full of notes that some rank has not passed, so memory is bounded
 //! and nobody waits for an answer.
 
-use std::cell::{Cell, UnsafeCell};
+use std::cell::{Cell, RefCell, UnsafeCell};
 use std::rc::Rc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use weft_datatype::Buffer;
 use weft_shm::cpu::{Apart, prefetch_to_write};
+use weft_shm::pallets::Pallets;
 use weft_shm::stores::{self, Stores};
 
 use super::Tree;
@@ -28,12 +29,14 @@ const RING: usize = 512 << 10;
 const SECTOR: usize = 32 << 10;
 /// After a note of up to this size, the lines for the next are fetched ahead of time.
 const ANTICIPATED: usize = 32 << 10;
+/// Two ranks also pass this many bytes of [`Pallets`] back and forth.
+const PALLET_BYTES: usize = 4 * Board::LONGEST_NOTE;
 
 #[repr(C, align(64))]
 struct Slot {
     inline: UnsafeCell<[u8; INLINE]>,
     len: AtomicU32,
-    /// Where in the ring a long note lies.
+    /// Where in the ring a long note lies, or the ring's length plus its offset among the pallets.
     offset: AtomicU32,
     step: AtomicU64,
 }
@@ -98,6 +101,9 @@ pub(in crate::coll) struct Board {
     sector_steps: [Cell<u64>; RING / SECTOR],
     pair_steps: [Cell<u64>; 2],
     stores: Stores,
+    pallets: RefCell<Pallets>,
+    /// The last step in which a pallet came.
+    pallet_step: Cell<u64>,
     pub notes_read: Cell<u64>,
     _permit: Rc<()>,
 }
@@ -108,6 +114,7 @@ pub(super) struct Draft {
     pub span: Span,
     step: u64,
     in_pair_slot: bool,
+    pallet: Option<usize>,
 }
 
 impl Board {
@@ -118,7 +125,12 @@ impl Board {
 
     #[inline]
     pub fn region_len(ranks: u32) -> usize {
-        size_of::<Header>() + ranks as usize * size_of::<Outbox>()
+        Self::outbox_offset(ranks) + if ranks == 2 { PALLET_BYTES } else { 0 }
+    }
+
+    #[inline(always)]
+    fn outbox_offset(rank: u32) -> usize {
+        size_of::<Header>() + rank as usize * size_of::<Outbox>()
     }
 
     /// `region` is zeroed and [`Self::region_len`] long.
@@ -147,6 +159,11 @@ impl Board {
             sector_steps: Default::default(),
             pair_steps: Default::default(),
             stores: Stores::new(RING),
+            pallets: RefCell::new(match group.size() {
+                2 => Pallets::half_of(PALLET_BYTES, me == 1),
+                _ => Pallets::NONE,
+            }),
+            pallet_step: Cell::new(0),
             notes_read: Cell::new(0),
             _permit: permit,
         }
@@ -167,7 +184,7 @@ impl Board {
     pub(super) fn outbox(&self, rank: u32) -> &Outbox {
         assert!((rank as usize) < self.members.len());
         // SAFETY: an outbox for each member follows the header, and all its fields may be shared.
-        unsafe { &*self.region.as_ptr().add(Self::region_len(rank)).cast() }
+        unsafe { &*self.region.as_ptr().add(Self::outbox_offset(rank)).cast() }
     }
 
     #[inline(always)]
@@ -195,6 +212,13 @@ impl Board {
         Span::new(self.outbox(rank).ring.get().cast(), RING)
     }
 
+    /// Only a board of two ranks has them.
+    #[inline(always)]
+    fn pallet(&self, offset: usize, len: usize) -> Span {
+        let all = self.region.as_ptr().wrapping_add(Self::outbox_offset(2));
+        Span::new(all, PALLET_BYTES).at(offset, len)
+    }
+
     /// Whether all others have finished `step`, reading their status only if that is not known.
     pub(super) fn all_finished(&self, step: u64) -> bool {
         if self.floor.get() < step {
@@ -209,12 +233,14 @@ impl Board {
     }
 
     /// Room for this rank's note of `step`, or else the step that all others must finish first.
+    /// If the rank `has_read_all` that it will of earlier steps, that may be where one of those lay.
     #[inline(always)]
-    pub(super) fn draft(&self, step: u64, len: usize) -> Result<Draft, u64> {
+    pub(super) fn draft(&self, step: u64, len: usize, has_read_all: bool) -> Result<Draft, u64> {
         let draft = |start: *mut u8, in_pair_slot| Draft {
             span: Span::new(start, len),
             step,
             in_pair_slot,
+            pallet: None,
         };
         let last_use = &self.pair_steps[step as usize % 2];
         if let Some(slot) = self.pair_slot(self.me, step)
@@ -228,8 +254,16 @@ impl Board {
         if self.floor.get() + SLOTS < step && !self.all_finished(step - SLOTS / 2) {
             return Err(step - SLOTS / 2);
         }
+        let pallets = &mut self.pallets.borrow_mut();
         match len {
             ..=INLINE => Ok(draft(self.slot(self.me, step).inline.get().cast(), false)),
+            _ if has_read_all && let Some(offset) = pallets.find(len) => {
+                pallets.give(offset, len);
+                Ok(Draft {
+                    pallet: Some(offset),
+                    ..draft(self.pallet(offset, len).start, false)
+                })
+            }
             _ => Ok(draft(
                 self.ring(self.me).at(self.allot(step, len)?, len).start,
                 false,
@@ -241,7 +275,7 @@ impl Board {
     #[inline(always)]
     pub(super) fn fill(&self, part: Span, buffer: &Buffer, offset: usize) {
         // On a crowded node some readers share this core, and its cache.
-        let is_long = part.len >= stores::SHORTEST && !self.crowded;
+        let is_long = part.len >= stores::SHORTEST && !self.crowded && self.is_in_ring(part);
         match Span::of_contiguous(buffer).filter(|_| is_long) {
             // SAFETY: both spans are valid, and only this rank's draft lies on the board.
             Some(whole) => unsafe {
@@ -250,6 +284,11 @@ impl Board {
             },
             None => part.pack(buffer, offset),
         }
+    }
+
+    #[inline(always)]
+    fn is_in_ring(&self, span: Span) -> bool {
+        span.start.addr().wrapping_sub(self.ring(self.me).start.addr()) < RING
     }
 
     /// Places a note in the ring, and returns its offset.
@@ -280,6 +319,7 @@ impl Board {
             span,
             step,
             in_pair_slot,
+            pallet,
         }: Draft,
     ) {
         // Release, twice: publishes the note and the relaxed fields to `has_posted`.
@@ -290,14 +330,15 @@ impl Board {
         }
         let slot = self.slot(self.me, step);
         if span.len > INLINE {
-            slot.offset.store(
-                (span.start.addr() - self.ring(self.me).start.addr()) as u32,
-                Relaxed,
-            );
+            let offset = match pallet {
+                Some(offset) => RING + offset,
+                None => span.start.addr() - self.ring(self.me).start.addr(),
+            };
+            slot.offset.store(offset as u32, Relaxed);
         }
         slot.len.store(span.len as u32, Relaxed);
         slot.step.store(step, Release);
-        if span.len > INLINE {
+        if span.len > INLINE && pallet.is_none() {
             self.anticipate(span.len);
         }
     }
@@ -350,9 +391,16 @@ impl Board {
         // Relaxed: `has_posted` acquired them.
         match slot.len.load(Relaxed) as usize {
             len @ ..=INLINE => Span::new(slot.inline.get().cast(), len),
-            len => self
-                .ring(writer)
-                .at(slot.offset.load(Relaxed) as usize, len),
+            len => match slot.offset.load(Relaxed) as usize {
+                offset @ ..RING => self.ring(writer).at(offset, len),
+                offset => {
+                    if step > self.pallet_step.get() {
+                        self.pallet_step.set(step);
+                        self.pallets.borrow_mut().keep(offset - RING, len);
+                    }
+                    self.pallet(offset - RING, len)
+                }
+            },
         }
     }
 }

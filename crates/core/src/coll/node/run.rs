@@ -79,7 +79,7 @@ impl Run<'_> {
     /// Waits for room for this rank's note of `step`.
     pub async fn draft(&self, step: u64, len: usize) -> Result<Draft> {
         loop {
-            match self.board.draft(step, len) {
+            match self.board.draft(step, len, false) {
                 Ok(draft) => return Ok(draft),
                 Err(occupant) => self.wait(Need::Room(occupant)).await?,
             }

@@ -53,7 +53,7 @@ impl Cursor {
         loop {
             if !self.has_posted {
                 if let Some(len) = script.note_len(self.index) {
-                    let draft = match run.board.draft(run.board.step.get() + 1, len) {
+                    let draft = match run.board.draft(run.board.step.get() + 1, len, true) {
                         Ok(draft) => draft,
                         Err(occupant) => return Ok(Some(Need::Room(occupant))),
                     };

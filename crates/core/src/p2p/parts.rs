@@ -1,0 +1,166 @@
+//! A long eager message, which goes through shared memory in parts so that its two copies overlap.
+//!
+//! The sender writes all parts at once, or none. So no other message of that sender comes between
+//! them, and a receive may match at any part without upsetting the order.
+
+use weft_datatype::Buffer;
+use weft_transport::{Header, TryAgain};
+
+use super::partner::Partner;
+use super::stored::Stored;
+use super::{Envelope, Exchange, flow, wire};
+use crate::request::Phase;
+use crate::routes::{Carrier, Routes};
+use crate::{Process, RequestId};
+
+const SHORTEST_PART: usize = 4 << 10;
+
+/// A message of which some parts have arrived.
+pub struct Assembly {
+    envelope: Envelope,
+    len: usize,
+    arrived: usize,
+    receive: Option<RequestId>,
+    /// What has arrived while there was no receive.
+    early: Vec<u8>,
+}
+
+impl Partner {
+    /// The length of the parts of `len` bytes of `data`. Gaps are packed faster in long ones.
+    pub(super) fn part_len(&self, data: &Buffer, len: usize) -> usize {
+        let longest = match data.contiguous() {
+            Some(_) => self.limits.fragment,
+            None => self.limits.max_payload,
+        };
+        let quarter = (len / 4).next_multiple_of(64);
+        quarter.max(SHORTEST_PART).min(longest)
+    }
+
+    /// # Safety
+    /// `len` bytes of `data` from `offset` on are readable.
+    pub(super) unsafe fn send_part(
+        &self,
+        routes: &mut Routes,
+        header: Header,
+        data: &Buffer,
+        (offset, len): (usize, usize),
+    ) -> Result<(), TryAgain> {
+        // SAFETY: the caller's promise; the transport provides the room.
+        unsafe {
+            match data.contiguous() {
+                Some(start) => {
+                    let payload = std::slice::from_raw_parts(start.add(offset), len);
+                    routes.send_bytes(self.route, header, payload)
+                }
+                None => routes.send(self.route, header, len, |out| data.pack(offset, out, len)),
+            }
+        }
+    }
+
+    /// Sends all of a message, if shared memory has room for it and the peer has too.
+    ///
+    /// # Safety
+    /// `data` is readable.
+    pub(super) unsafe fn send_in_parts(
+        &mut self,
+        routes: &mut Routes,
+        envelope: Envelope,
+        data: &Buffer,
+    ) -> bool {
+        let (len, part) = (data.len(), self.part_len(data, data.len()));
+        let (Carrier::Shm, Some(shm)) = (self.route.carrier, &mut routes.shm) else {
+            return false;
+        };
+        // A sender may overdraw its credit by one message that is not in parts.
+        let is_covered = self.credit > 0 && len <= self.credit as usize + self.limits.eager_limit;
+        if self.is_full || !is_covered || !shm.has_room(self.route.link, len.div_ceil(part), part) {
+            return false;
+        }
+        self.credit -= flow::cost(wire::EAGER, len) as isize;
+        let announcement = envelope.header(wire::IN_PARTS);
+        let mut sent = routes.send_bytes(self.route, announcement, &(len as u32).to_le_bytes());
+        for offset in (0..len).step_by(part) {
+            let (header, range) = (wire::header(wire::PART, 0, 0), (offset, part.min(len - offset)));
+            // SAFETY: the caller's promise.
+            sent = sent.and(unsafe { self.send_part(routes, header, data, range) });
+        }
+        sent.expect("the room was there");
+        true
+    }
+}
+
+impl Exchange {
+    pub(super) fn begin_parts(&mut self, envelope: Envelope, len: usize) {
+        let from = envelope.process();
+        let Ok(partner) = self.partners.connect(from, &mut self.routes) else {
+            return;
+        };
+        if partner.assembly.is_some() || !(1..=2 * flow::LARGEST_WINDOW).contains(&len) {
+            return self.reject(from, "an impossible start of a message in parts");
+        }
+        partner.assembly = Some(Assembly {
+            envelope,
+            len,
+            arrived: 0,
+            receive: None,
+            early: Vec::new(),
+        });
+    }
+
+    /// Gives the flow cost of the message if this was its last part, and otherwise 0.
+    pub(super) fn take_part(&mut self, from: Process, part: &[u8]) -> usize {
+        let partner = self.partners.get(from);
+        let Some(assembly) = partner
+            .and_then(|it| it.assembly.as_mut())
+            .filter(|it| part.len() <= it.len - it.arrived)
+        else {
+            self.reject(from, "a part of no message");
+            return 0;
+        };
+        let (envelope, len, requests) = (assembly.envelope, assembly.len, &mut self.requests);
+        if assembly.receive.is_none()
+            && let Some(id) = self.posted.take(envelope)
+        {
+            assembly.receive = Some(id);
+            let request = &mut requests[id];
+            (request.envelope, request.phase, request.len) = (envelope, Phase::Moving, len);
+            let early = std::mem::take(&mut assembly.early);
+            // SAFETY: a request's buffer is valid until it completes.
+            unsafe { store_what_fits(&request.buffer, 0, &early) };
+        }
+        match assembly.receive {
+            // SAFETY: as above. A failure of the peer ends the assembly with the request.
+            Some(id) => unsafe { store_what_fits(&requests[id].buffer, assembly.arrived, part) },
+            None => {
+                assembly.early.reserve_exact(len - assembly.arrived);
+                assembly.early.extend_from_slice(part);
+            }
+        }
+        assembly.arrived += part.len();
+        if assembly.arrived < len {
+            return 0;
+        }
+        let early = std::mem::take(&mut assembly.early);
+        match assembly.receive {
+            Some(id) => requests.complete(id),
+            None => {
+                let message = Stored::boxed(wire::EAGER, early.into_boxed_slice());
+                self.unexpected.push(envelope, message);
+            }
+        }
+        if let Some(partner) = self.partners.get(from) {
+            partner.assembly = None;
+        }
+        flow::cost(wire::EAGER, len)
+    }
+}
+
+/// # Safety
+/// `buffer` is writable.
+unsafe fn store_what_fits(buffer: &Buffer, offset: usize, bytes: &[u8]) {
+    let len = bytes.len().min(buffer.len().saturating_sub(offset));
+    if len > 0 {
+        // SAFETY: the caller's promise; the range lies in the buffer.
+        unsafe { buffer.unpack_arrival(offset, bytes.as_ptr(), len) };
+    }
+}
