@@ -16,7 +16,7 @@ use weft_transport::{Header, Message, Process, TryAgain};
 
 use crate::assist::Claims;
 use crate::cpu::{self, Apart};
-use crate::pallets::Pallets;
+use crate::pallets::{FORESEEN, Pallets};
 use crate::stores::{self, Stores};
 
 const LINE: usize = 64;
@@ -31,8 +31,6 @@ const STREAMED: usize = 16 << 10;
 const QUIET_CYCLES: u64 = 380;
 /// One in this many of the shuttle's returns is timed.
 const TIMED_RETURNS: u8 = 128;
-/// A reply with a payload of up to this length, as the last one had, is fetched along with its cell.
-const FORESEEN: usize = 512;
 /// How many cells ahead each end fetches lines. The receiver is further ahead, so that when the two
 /// keep step it takes no line that the sender has just fetched.
 const WRITE_AHEAD: u32 = 6;

@@ -4,6 +4,9 @@
 //! ring would first take each line back from the peer. Traffic that goes one way only leaves all
 //! pallets with its receiver, and uses the ring.
 
+/// A payload of up to this length, in a place that can be foreseen, is fetched with each look for it.
+pub const FORESEEN: usize = 512;
+
 /// The pallets that one rank of a pair holds. A payload takes neighbouring ones, and the lowest
 /// that there are, so that few circulate and a long message ascends as prefetchers expect.
 pub struct Pallets {

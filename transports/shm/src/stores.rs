@@ -12,6 +12,8 @@ use crate::cpu::{self, Apart};
 
 /// A shorter payload does not repay the fence that ends a bypass.
 pub const SHORTEST: usize = 2 << 10;
+/// A buffer this long stays in no cache, so that fetching its lines to write them is wasted.
+pub const UNCACHED: usize = 16 << 20;
 /// The most that passes through the stack on its way past the cache.
 const STAGING: usize = 32 << 10;
 /// The wait for memory at the end of a bypass. Leaving it out makes short and long payloads agree.

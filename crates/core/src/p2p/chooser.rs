@@ -8,8 +8,8 @@
 
 use std::time::Instant;
 
-/// A longer message does not stay in a cache, and is fetched.
-const LONGEST: usize = 1 << 24;
+use super::flow;
+
 /// A way is used for a run of this many bursts. The first few are not judged, since they find the
 /// caches as the other way left them, and nor is the slowest, which may have been interrupted.
 const RUN: u32 = 6;
@@ -97,7 +97,8 @@ impl Class {
 
 #[derive(Default)]
 pub struct Chooser {
-    classes: Box<[Class; LONGEST.ilog2() as usize]>,
+    /// By the logarithm of the length.
+    classes: Vec<Class>,
     bursts: u64,
 }
 
@@ -109,17 +110,27 @@ impl Chooser {
 
     /// The way for a send that starts now.
     pub fn choose(&mut self, len: usize) -> Way {
-        let Some(class) = self.classes.get_mut(len.ilog2() as usize) else {
-            return Way::Fetch;
-        };
+        let index = len.ilog2() as usize;
+        if self.classes.len() <= index {
+            self.classes.resize_with(index + 1, Class::default);
+        }
+        let class = &mut self.classes[index];
         if let Some(burst) = class.burst.as_mut().filter(|it| it.number == self.bursts) {
             burst.bytes += len;
             return class.way;
         }
         let (number, start, bytes) = (self.bursts, Instant::now(), len);
-        let Some(last) = class.burst.replace(Burst { number, start, bytes }) else {
+        let Some(last) = class.burst.replace(Burst {
+            number,
+            start,
+            bytes,
+        }) else {
             // A program that counts on buffering then hangs at once, and not in some later trial.
-            return Way::Fetch;
+            return if len <= flow::LARGEST_WINDOW {
+                Way::Fetch
+            } else {
+                class.way
+            };
         };
         class.record((start - last.start).as_secs_f32() / last.bytes as f32);
         class.way

@@ -80,7 +80,10 @@ impl Partner {
         let announcement = envelope.header(wire::IN_PARTS);
         let mut sent = routes.send_bytes(self.route, announcement, &(len as u32).to_le_bytes());
         for offset in (0..len).step_by(part) {
-            let (header, range) = (wire::header(wire::PART, 0, 0), (offset, part.min(len - offset)));
+            let (header, range) = (
+                wire::header(wire::PART, 0, 0),
+                (offset, part.min(len - offset)),
+            );
             // SAFETY: the caller's promise.
             sent = sent.and(unsafe { self.send_part(routes, header, data, range) });
         }

@@ -1,6 +1,8 @@
 //! The receiver's side of the protocols.
 
 use weft_datatype::Buffer;
+use weft_shm::cpu;
+use weft_shm::stores::UNCACHED;
 use weft_transport::{Header, Message, Remote, SharedMemory, Span, Started};
 
 use super::matching::{Posted, Unexpected};
@@ -198,7 +200,9 @@ impl Exchange {
             {
                 Answer::AskIfAwaited
             }
-            wire::OFFER_AT | wire::OFFER_EITHER => Answer::Fetch(bytemuck::pod_read_unaligned(rest)),
+            wire::OFFER_AT | wire::OFFER_EITHER => {
+                Answer::Fetch(bytemuck::pod_read_unaligned(rest))
+            }
             _ => Answer::Ask,
         }
     }
@@ -280,9 +284,11 @@ impl Exchange {
         let request = &mut self.requests[id];
         // SAFETY: the buffer is valid, and `expecting` found the range inside it.
         unsafe {
-            request
-                .buffer
-                .unpack_arrival(request.moved, payload.as_ptr(), payload.len())
+            let (from, len, buffer) = (payload.as_ptr(), payload.len(), &request.buffer);
+            match buffer.contiguous().filter(|_| request.len >= UNCACHED) {
+                Some(start) => cpu::copy_past_cache(from, start.add(request.moved), len),
+                None => buffer.unpack_arrival(request.moved, from, len),
+            }
         };
         request.moved += payload.len();
         if request.moved == request.accepted() {

@@ -377,7 +377,13 @@ impl Exchange {
     }
 
     /// A stream needs this rank until its end, so only a send that is being waited for starts one.
-    pub(super) fn stream_if_awaited(&mut self, to: Process, id: RequestId, receive: u32, len: usize) {
+    pub(super) fn stream_if_awaited(
+        &mut self,
+        to: Process,
+        id: RequestId,
+        receive: u32,
+        len: usize,
+    ) {
         let unattended = self.requests.find(id).filter(|it| !it.is_awaited);
         let to_asker = unattended.filter(|it| it.envelope.process() == to);
         match to_asker.and_then(|it| it.registration.as_deref().copied()) {

@@ -26,7 +26,11 @@ impl Comm {
     /// # Safety
     /// `data` stays readable until the request completes; without it, `buffer` is readable now.
     #[inline(always)]
-    unsafe fn start_send_half(self: &Rc<Self>, pair: &SendReceive, is_awaited: bool) -> Result<Option<RequestId>> {
+    unsafe fn start_send_half(
+        self: &Rc<Self>,
+        pair: &SendReceive,
+        is_awaited: bool,
+    ) -> Result<Option<RequestId>> {
         self.pattern(pair.source, pair.receive_tag)?;
         let Some(envelope) = self.destination(pair.dest, pair.send_tag)? else {
             return Ok(None);

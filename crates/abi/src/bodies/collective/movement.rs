@@ -53,14 +53,19 @@ pub fn gather<F: Form>(
     comm: &Rc<Comm>,
 ) -> Result<F::Output> {
     let rooted = Rooted::new(root, comm)?;
-    let send = rooted
-        .has_block(send)
-        .then(|| blocks::single(send, send_count, send_type))
-        .transpose()?;
-    let receive = rooted
-        .is_root
-        .then(|| blocks::even(receive, receive_count, receive_type, comm.peers().size()))
-        .transpose()?;
+    let send = match rooted.has_block(send) {
+        true => Some(blocks::single(send, send_count, send_type)?),
+        false => None,
+    };
+    let receive = match rooted.is_root {
+        true => Some(blocks::even(
+            receive,
+            receive_count,
+            receive_type,
+            comm.peers().size(),
+        )?),
+        false => None,
+    };
     run_gather(form, comm, send, receive, rooted, Sizes::Equal)
 }
 
@@ -79,22 +84,20 @@ pub fn gatherv<F: Form>(
     comm: &Rc<Comm>,
 ) -> Result<F::Output> {
     let rooted = Rooted::new(root, comm)?;
-    let send = rooted
-        .has_block(send)
-        .then(|| blocks::single(send, send_count, send_type))
-        .transpose()?;
-    let receive = rooted
-        .is_root
-        .then(|| {
-            blocks::varying::<F>(
-                receive,
-                receive_counts,
-                receive_displacements,
-                receive_type,
-                comm.peers().size(),
-            )
-        })
-        .transpose()?;
+    let send = match rooted.has_block(send) {
+        true => Some(blocks::single(send, send_count, send_type)?),
+        false => None,
+    };
+    let receive = match rooted.is_root {
+        true => Some(blocks::varying::<F>(
+            receive,
+            receive_counts,
+            receive_displacements,
+            receive_type,
+            comm.peers().size(),
+        )?),
+        false => None,
+    };
     run_gather(form, comm, send, receive, rooted, Sizes::Varying)
 }
 
@@ -136,14 +139,19 @@ pub fn scatter<F: Form>(
     comm: &Rc<Comm>,
 ) -> Result<F::Output> {
     let rooted = Rooted::new(root, comm)?;
-    let send = rooted
-        .is_root
-        .then(|| blocks::even(send, send_count, send_type, comm.peers().size()))
-        .transpose()?;
-    let receive = rooted
-        .has_block(receive)
-        .then(|| blocks::single(receive, receive_count, receive_type))
-        .transpose()?;
+    let send = match rooted.is_root {
+        true => Some(blocks::even(
+            send,
+            send_count,
+            send_type,
+            comm.peers().size(),
+        )?),
+        false => None,
+    };
+    let receive = match rooted.has_block(receive) {
+        true => Some(blocks::single(receive, receive_count, receive_type)?),
+        false => None,
+    };
     run_scatter(form, comm, send, receive, rooted, Sizes::Equal)
 }
 
@@ -162,22 +170,20 @@ pub fn scatterv<F: Form>(
     comm: &Rc<Comm>,
 ) -> Result<F::Output> {
     let rooted = Rooted::new(root, comm)?;
-    let send = rooted
-        .is_root
-        .then(|| {
-            blocks::varying::<F>(
-                send,
-                send_counts,
-                send_displacements,
-                send_type,
-                comm.peers().size(),
-            )
-        })
-        .transpose()?;
-    let receive = rooted
-        .has_block(receive)
-        .then(|| blocks::single(receive, receive_count, receive_type))
-        .transpose()?;
+    let send = match rooted.is_root {
+        true => Some(blocks::varying::<F>(
+            send,
+            send_counts,
+            send_displacements,
+            send_type,
+            comm.peers().size(),
+        )?),
+        false => None,
+    };
+    let receive = match rooted.has_block(receive) {
+        true => Some(blocks::single(receive, receive_count, receive_type)?),
+        false => None,
+    };
     run_scatter(form, comm, send, receive, rooted, Sizes::Varying)
 }
 
@@ -217,9 +223,10 @@ pub fn allgather<F: Form>(
     receive_type: &Handle<Datatype>,
     comm: &Rc<Comm>,
 ) -> Result<F::Output> {
-    let send = (!is_in_place(send, comm))
-        .then(|| blocks::single(send, send_count, send_type))
-        .transpose()?;
+    let send = match is_in_place(send, comm) {
+        true => None,
+        false => Some(blocks::single(send, send_count, send_type)?),
+    };
     let receive = blocks::even(receive, receive_count, receive_type, comm.peers().size())?;
     run_allgather(form, comm, send, receive)
 }
@@ -237,9 +244,10 @@ pub fn allgatherv<F: Form>(
     receive_type: &Handle<Datatype>,
     comm: &Rc<Comm>,
 ) -> Result<F::Output> {
-    let send = (!is_in_place(send, comm))
-        .then(|| blocks::single(send, send_count, send_type))
-        .transpose()?;
+    let send = match is_in_place(send, comm) {
+        true => None,
+        false => Some(blocks::single(send, send_count, send_type)?),
+    };
     let receive = blocks::varying::<F>(
         receive,
         receive_counts,
@@ -281,9 +289,10 @@ pub fn alltoall<F: Form>(
     comm: &Rc<Comm>,
 ) -> Result<F::Output> {
     let size = comm.peers().size();
-    let send = (!is_in_place(send, comm))
-        .then(|| blocks::even(send, send_count, send_type, size))
-        .transpose()?;
+    let send = match is_in_place(send, comm) {
+        true => None,
+        false => Some(blocks::even(send, send_count, send_type, size)?),
+    };
     let receive = blocks::even(receive, receive_count, receive_type, size)?;
     run_alltoall(form, comm, send, receive, Sizes::Equal)
 }
@@ -303,9 +312,16 @@ pub fn alltoallv<F: Form>(
     comm: &Rc<Comm>,
 ) -> Result<F::Output> {
     let size = comm.peers().size();
-    let send = (!is_in_place(send, comm))
-        .then(|| blocks::varying::<F>(send, send_counts, send_displacements, send_type, size))
-        .transpose()?;
+    let send = match is_in_place(send, comm) {
+        true => None,
+        false => Some(blocks::varying::<F>(
+            send,
+            send_counts,
+            send_displacements,
+            send_type,
+            size,
+        )?),
+    };
     let receive = blocks::varying::<F>(
         receive,
         receive_counts,
@@ -331,9 +347,16 @@ pub fn alltoallw<F: Form>(
     comm: &Rc<Comm>,
 ) -> Result<F::Output> {
     let size = comm.peers().size();
-    let send = (!is_in_place(send, comm))
-        .then(|| blocks::typed(send, send_counts, send_displacements, &send_types, size))
-        .transpose()?;
+    let send = match is_in_place(send, comm) {
+        true => None,
+        false => Some(blocks::typed(
+            send,
+            send_counts,
+            send_displacements,
+            &send_types,
+            size,
+        )?),
+    };
     let receive = blocks::typed(
         receive,
         receive_counts,

@@ -12,8 +12,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use weft_datatype::Buffer;
-use weft_shm::cpu::{Apart, prefetch_to_write};
-use weft_shm::pallets::Pallets;
+use weft_shm::cpu::{Apart, prefetch_to_read, prefetch_to_write};
+use weft_shm::pallets::{FORESEEN, Pallets};
 use weft_shm::stores::{self, Stores};
 
 use super::Tree;
@@ -104,6 +104,8 @@ pub(in crate::coll) struct Board {
     pallets: RefCell<Pallets>,
     /// The last step in which a pallet came.
     pallet_step: Cell<u64>,
+    /// The step of this rank's last note on pallets and where it lay, and then the same for the one before.
+    last_given: [Cell<(u64, Span)>; 2],
     pub notes_read: Cell<u64>,
     _permit: Rc<()>,
 }
@@ -164,6 +166,7 @@ impl Board {
                 _ => Pallets::NONE,
             }),
             pallet_step: Cell::new(0),
+            last_given: [const { Cell::new((0, Span::EMPTY)) }; 2],
             notes_read: Cell::new(0),
             _permit: permit,
         }
@@ -288,7 +291,10 @@ impl Board {
 
     #[inline(always)]
     fn is_in_ring(&self, span: Span) -> bool {
-        span.start.addr().wrapping_sub(self.ring(self.me).start.addr()) < RING
+        span.start
+            .addr()
+            .wrapping_sub(self.ring(self.me).start.addr())
+            < RING
     }
 
     /// Places a note in the ring, and returns its offset.
@@ -338,8 +344,25 @@ impl Board {
         }
         slot.len.store(span.len as u32, Relaxed);
         slot.step.store(step, Release);
+        let given = if pallet.is_some() { span } else { Span::EMPTY };
+        self.last_given[1].set(self.last_given[0].replace((step, given)));
         if span.len > INLINE && pallet.is_none() {
             self.anticipate(span.len);
+        }
+    }
+
+    /// The lines in which the other rank's note of `step` is likely to lie, if they are few: those
+    /// of the last note that it has read. Fetching them along with its slot saves a move.
+    #[inline(always)]
+    pub(super) fn foresee(&self, step: u64) -> impl Fn() {
+        let is_unread = self.last_given[0].get().0 == step;
+        let (given, span) = self.last_given[usize::from(is_unread)].get();
+        let is_likely = span.len <= FORESEEN && given + 2 >= step;
+        let len = if is_likely { span.len } else { 0 };
+        move || {
+            (0..len)
+                .step_by(LINE)
+                .for_each(|at| prefetch_to_read(span.start.wrapping_add(at)))
         }
     }
 

@@ -410,13 +410,13 @@ impl<'a> Team<'a> {
         len: usize,
     ) -> Outcome<'a> {
         if len.saturating_mul(exchange.receivers.len()) > Board::LONGEST_NOTE {
-            return self.shared_exchange(collective, exchange);
+            return Outcome::later(move || self.shared_exchange(collective, exchange));
         }
         self.perform(1, exchange.root, Deal { exchange, len })
     }
 
     /// An exchange of blocks of any sizes. The long ones follow by single copy or as messages.
-    #[inline(never)]
+    #[inline(always)]
     pub fn shared_exchange(
         &'a self,
         collective: Collective,

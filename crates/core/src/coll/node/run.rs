@@ -125,8 +125,10 @@ impl Run<'_> {
         } else {
             0
         };
-        for writer in writers.clone() {
-            while writer != self.board.me && !self.board.has_posted(writer, step) {
+        let fetch_note = self.board.foresee(step);
+        for writer in writers.clone().filter(|&writer| writer != self.board.me) {
+            fetch_note();
+            while !self.board.has_posted(writer, step) {
                 if spins == 0 {
                     return Err(Need::Notes {
                         step,
@@ -135,6 +137,7 @@ impl Run<'_> {
                 }
                 spins -= 1;
                 std::hint::spin_loop();
+                fetch_note();
             }
         }
         Ok(())
