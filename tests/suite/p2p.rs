@@ -13,6 +13,7 @@ c_tests! {
     cancel: "p2p/cancel.c", 2;
     endings: "p2p/endings.c", 7;
     ordering: "p2p/ordering.c", 3;
+    long_messages: "p2p/long_messages.c", 2;
     threads: "p2p/threads.c", 2;
     progress_while_the_sender_computes: "p2p/progress.c", 2;
 }
