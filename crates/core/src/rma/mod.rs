@@ -18,6 +18,7 @@ mod operations;
 mod passive;
 mod rank_map;
 mod registered;
+mod turnstile;
 mod update;
 mod window;
 

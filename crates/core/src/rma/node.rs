@@ -11,7 +11,7 @@ use weft_registration::Owned;
 use weft_transport::{RegionName, Remote, SharedRegion};
 
 use super::fair_lock::FairLock;
-use super::update::Turnstile;
+use super::turnstile::Turnstile;
 use crate::{Engine, Group, Process, Result, error};
 
 /// The smallest page that any system has.

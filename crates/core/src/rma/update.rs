@@ -5,11 +5,11 @@
 
 use std::mem::MaybeUninit;
 use std::ptr;
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering};
 
 use weft_datatype::{Basic, Buffer, Builtin, Reducer};
 
-use super::node::{Node, SlotSet};
+use super::node::Node;
 use crate::{Result, error};
 
 /// The size of the largest predefined type.
@@ -124,11 +124,13 @@ impl Update {
             // SAFETY: the caller's promise.
             return turnstile.alone(node, slot, || unsafe { self.apply_alone(piece) });
         };
-        let announcement = turnstile.announce(node, slot);
-        // SAFETY: the caller's promise; every other access to the word is atomic meanwhile.
-        unsafe { self.apply_to_word(word, piece) };
-        // Release: the atomic happens before a bulk update that has waited for it.
-        announcement.store(0, Ordering::Release);
+        turnstile.beside_others(
+            node,
+            slot,
+            #[inline(always)]
+            // SAFETY: the caller's promise; every other access to the word is atomic meanwhile.
+            || unsafe { self.apply_to_word(word, piece) },
+        );
     }
 
     /// The piece's address, if it is one element that the CPU can update atomically.
@@ -214,82 +216,6 @@ impl Update {
                 2 => update!(AtomicU16, u16),
                 _ => update!(AtomicU8, u8),
             }
-        }
-    }
-}
-
-/// Admits any number of CPU atomics to a target's memory, or one bulk update.
-///
-/// A rank that holds a pass only announces its atomic, in a cache line of its own. A bulk update
-/// takes back all passes and waits for the announced atomics.
-#[repr(C, align(128))]
-pub(super) struct Turnstile {
-    locked: AtomicBool,
-    /// Changed only while `locked` is held.
-    passes: SlotSet,
-}
-
-impl Turnstile {
-    /// Admits one atomic. The caller clears the announcement once that is done.
-    #[inline(always)]
-    fn announce<'a>(&self, node: &'a Node, target: u32) -> &'a AtomicU32 {
-        let updating = &node.control(node.slot).updating.0;
-        // SeqCst: either a bulk update sees this announcement, or this rank sees its pass gone.
-        updating.store(target + 1, Ordering::SeqCst);
-        if !self.passes.contains(node.slot) {
-            self.fetch_pass(node, target);
-        }
-        updating
-    }
-
-    #[cold]
-    fn fetch_pass(&self, node: &Node, target: u32) {
-        let updating = &node.control(node.slot).updating.0;
-        // Relaxed: the first store guards no access, and unlocking publishes the second.
-        updating.store(0, Ordering::Relaxed);
-        self.lock();
-        self.passes.insert(node.slot);
-        updating.store(target + 1, Ordering::Relaxed);
-        self.unlock();
-    }
-
-    fn alone(&self, node: &Node, target: u32, update: impl FnOnce()) {
-        self.lock();
-        if !self.passes.is_empty() {
-            for slot in self.passes.drain(node.members.size()) {
-                let updating = &node.control(slot).updating.0;
-                // SeqCst: pairs with the making and the clearing of an announcement.
-                spin_until(|| updating.load(Ordering::SeqCst) != target + 1);
-            }
-        }
-        update();
-        self.unlock();
-    }
-
-    #[inline]
-    fn lock(&self) {
-        // Acquire: pairs with `unlock`. The relaxed look only spares the cache line.
-        while self.locked.swap(true, Ordering::Acquire) {
-            spin_until(|| !self.locked.load(Ordering::Relaxed));
-        }
-    }
-
-    #[inline]
-    fn unlock(&self) {
-        self.locked.store(false, Ordering::Release);
-    }
-}
-
-/// For waits on a rank that is in the middle of an update, and needs nothing but a core to end it.
-fn spin_until(condition: impl Fn() -> bool) {
-    const SPINS_BEFORE_YIELDING: u32 = 64;
-    let mut spins = 0;
-    while !condition() {
-        if spins < SPINS_BEFORE_YIELDING {
-            spins += 1;
-            std::hint::spin_loop();
-        } else {
-            std::thread::yield_now();
         }
     }
 }
