@@ -47,11 +47,25 @@ fn srun_starts_jobs_through_either_interface() {
 }
 
 #[test]
-fn under_srun_a_rank_that_deserts_or_is_killed_ends_the_job() {
+fn under_srun_a_killed_rank_is_named_and_ends_the_job() {
+    let script = r#"
+        for interface in pmi2 pmix; do
+            end() { srun --mpi=$interface "${@:2}" "$ENDINGS" kill "$1" 2>&1 | grep ^weft | sed -n 1p; }
+            end 0 -N1 -n2; end 2 -N1 -n3; end 1 -N2; end 3 -N3 -n4 -m cyclic
+        done"#;
+    on_cluster(script, |job| {
+        let victims = ["0 on node1", "2 on node1", "1 on node2", "3 on node1"];
+        let reports = victims.map(|it| format!("weft: rank {it} died before MPI_Finalize\n"));
+        assert_eq!(job.stdout, reports.concat().repeat(2), "{job}");
+        job.succeeded()
+    });
+}
+
+#[test]
+fn under_srun_a_rank_that_deserts_ends_the_job() {
     let script = r#"
         for interface in pmi2 pmix; do
             srun --mpi=$interface -N2 "$ENDINGS" desert && exit 1
-            srun --mpi=$interface -N2 --kill-on-bad-exit "$ENDINGS" kill && exit 1
         done; true"#;
     on_cluster(script, |job| {
         let report = "rank 1 on node2 exited without calling MPI_Finalize";

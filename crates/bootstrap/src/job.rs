@@ -231,7 +231,7 @@ impl Job {
                 let damaged = |_| Error::Launcher("the launcher damaged the job's secret".into());
                 secret.try_into().map_err(damaged)
             }
-            Launcher::Foreign(manager) => foreign::publish(*manager, address),
+            Launcher::Foreign(manager) => foreign::publish(*manager, &self.roster, address),
         }
     }
 

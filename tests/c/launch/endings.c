@@ -1,4 +1,5 @@
-/* A job that ends in the way that its argument names. Rank 1 is the one at fault. */
+/* A job that ends in the way that its argument names. Rank 1 is the one at fault, unless
+ * "kill" is followed by another. */
 #include <mpi.h>
 #include <signal.h>
 #include <stdio.h>
@@ -60,7 +61,7 @@ int main(int argc, char **argv)
             return 1;
     } else if (!is("clean") && !is("late-failure")) {
         puts("ready");
-        if (rank == 1 && is("kill"))
+        if (is("kill") && rank == (argc > 2 ? atoi(argv[2]) : 1))
             raise(SIGKILL);
         if (rank == 1 && is("desert"))
             exit(0);

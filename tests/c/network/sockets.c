@@ -82,14 +82,17 @@ static void one_for_each_peer_in_use(void)
 static void one_for_each_peer_on_another_node(void)
 {
     MPI_Comm node;
-    int neighbours;
+    int neighbours, local_rank;
     MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
     MPI_Comm_size(node, &neighbours);
+    MPI_Comm_rank(node, &local_rank);
     MPI_Comm_free(&node);
     CHECK(neighbours > 1 && neighbours < world_size);
     for (int peer = 0; peer < world_size; peer++)
         greet(peer);
-    await_connections(world_size - neighbours);
+    /* Under srun, a node's first rank watches the previous node and is watched by the next. */
+    int lifelines = local_rank == 0 && getenv("PMI_JOBID") ? 2 : 0;
+    await_connections(world_size - neighbours + lifelines);
 }
 
 /* If the transport's thread could take the signal, it would end the process. */

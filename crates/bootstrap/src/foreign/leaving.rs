@@ -10,14 +10,17 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use std::{env, process, thread};
 
-use super::Manager;
+use super::{Manager, lifeline};
 use crate::c_streams;
 
 /// An abort makes Slurm drop the output that it has not yet forwarded, which names the cause.
 const LAST_WORDS: Duration = Duration::from_millis(500);
 
+/// If Slurm is ending the job, this rank dies soon after the others, and should blame none of them.
+const SLURMS_TURN: Duration = Duration::from_millis(200);
+
 /// The launcher has been told of the end, and listens no more. Relaxed is enough, since a rank's
-/// calls and its exit are ordered already.
+/// calls and its exit are ordered already, and a watcher that reads it late only looks once more.
 static HAS_LEFT: AtomicBool = AtomicBool::new(false);
 /// With the rank's process id, since a child that it forks may exit as it likes.
 static SLURM: OnceLock<(&dyn Manager, u32)> = OnceLock::new();
@@ -34,32 +37,63 @@ pub fn watch_exit(manager: &'static dyn Manager) {
     }
 }
 
+pub fn is_under_slurm() -> bool {
+    SLURM.get().is_some()
+}
+
+pub fn has_left() -> bool {
+    HAS_LEFT.load(Relaxed)
+}
+
 pub fn finalize(manager: &dyn Manager) {
     if !HAS_LEFT.swap(true, Relaxed) {
+        lifeline::release();
         manager.finalize();
     }
 }
 
 pub fn abort(manager: &dyn Manager, status: u8) {
-    if !HAS_LEFT.load(Relaxed) {
-        if SLURM.get().is_some() {
+    if !has_left() {
+        if is_under_slurm() {
             thread::sleep(LAST_WORDS);
         }
+        lifeline::release();
         manager.abort(status);
+    }
+}
+
+/// How messages name a rank of this node.
+pub fn name_here(rank: u32) -> String {
+    let system = rustix::system::uname();
+    format!("rank {rank} on {}", system.nodename().to_string_lossy())
+}
+
+fn end_job(manager: &dyn Manager, cause: &str) {
+    // The program may have closed the stream.
+    let _ = io::stderr().write_all(format!("weft: {cause}\n").as_bytes());
+    abort(manager, 1);
+}
+
+/// Ends the job, and this process, over a rank that has died.
+pub fn end_job_without(name: &str) {
+    thread::sleep(SLURMS_TURN);
+    if let Some(&(manager, _)) = SLURM.get().filter(|_| !has_left()) {
+        end_job(manager, &format!("{name} died before MPI_Finalize"));
+        // SAFETY: `_exit` has no preconditions.
+        unsafe { libc::_exit(1) }
     }
 }
 
 extern "C" fn end_a_deserted_job() {
     if let Some(&(manager, pid)) = SLURM.get()
         && pid == process::id()
-        && !HAS_LEFT.load(Relaxed)
+        && !has_left()
     {
         c_streams::flush_before_exit();
-        let (rank, system) = (manager.identity().rank, rustix::system::uname());
-        let host = system.nodename().to_string_lossy();
-        let line = format!("weft: rank {rank} on {host} exited without calling MPI_Finalize\n");
-        // The program may have closed the stream.
-        let _ = io::stderr().write_all(line.as_bytes());
-        abort(manager, 1);
+        let name = name_here(manager.identity().rank);
+        end_job(
+            manager,
+            &format!("{name} exited without calling MPI_Finalize"),
+        );
     }
 }

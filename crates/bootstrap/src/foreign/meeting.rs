@@ -9,7 +9,7 @@ use rustix::process::getuid;
 use rustix::thread::{CpuSet, sched_getaffinity};
 use weft_topology::{Binding, Locality};
 
-use super::Manager;
+use super::{Manager, lifeline};
 use crate::desk::{self, Answer, Client, Desk, Request};
 use crate::hwloc::localities;
 use crate::{Description, Doing, Error, Roster, name_from};
@@ -34,10 +34,14 @@ pub fn meet(manager: &dyn Manager) -> Result<(Roster, OwnedFd), Error> {
             client => break client.doing("reach this node's first rank")?,
         }
     };
-    match client.ask(&Request::Join)?.0 {
-        Answer::Welcome { roster, memory, .. } => Ok((Roster::open(roster)?, memory)),
-        other => Err(other.unexpected()),
-    }
+    let (roster, memory, leader) = match client.ask(&Request::Join)? {
+        (Answer::Welcome { roster, memory, .. }, pid) => (Roster::open(roster)?, memory, pid),
+        (other, _) => return Err(other.unexpected()),
+    };
+    let watched = (roster.local_rank_of(me.rank) == 1).then_some((me.leader, leader));
+    lifeline::watch_neighbours(manager, &roster, Vec::from_iter(watched))
+        .doing("watch this node's first rank")?;
+    Ok((roster, memory))
 }
 
 fn host(manager: &dyn Manager, name: &str) -> Result<(Roster, OwnedFd), Error> {
@@ -80,6 +84,9 @@ fn host(manager: &dyn Manager, name: &str) -> Result<(Roster, OwnedFd), Error> {
         desk.answer(guest, welcome)
             .doing("answer a rank of this node")?;
     }
+    let watched = guests.iter().map(|guest| (guest.rank, guest.pid));
+    lifeline::watch_neighbours(manager, &roster, watched.collect())
+        .doing("watch this node's ranks")?;
     Ok((roster, memory))
 }
 

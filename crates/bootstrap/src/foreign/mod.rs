@@ -1,17 +1,19 @@
 //! Jobs that another launcher started: srun, MPICH's Hydra or Open MPI's mpirun.
 
 mod leaving;
+mod lifeline;
 mod meeting;
 mod pmi;
 mod pmix;
 
 use std::collections::HashMap;
 use std::env;
+use std::ffi::CStr;
 use std::hash::Hash;
 
 use crate::desk::Secret;
 use crate::roster::random;
-use crate::{Doing, Error};
+use crate::{Doing, Error, Roster};
 
 pub use leaving::{abort, finalize, watch_exit};
 pub use meeting::meet;
@@ -91,23 +93,47 @@ fn number_nodes(names: Vec<impl Hash + Eq>) -> Vec<u32> {
     names.into_iter().map(number).collect()
 }
 
-/// Shares `address` with all ranks. The secret travels in front of rank 0's.
-pub fn publish(manager: &dyn Manager, address: &[u8]) -> Result<Secret, Error> {
+/// What a rank shares with all others.
+struct Entry {
+    /// Rank 0's is the job's.
+    secret: Secret,
+    /// A [`lifeline::offer`], or nothing.
+    offer: String,
+    address: Vec<u8>,
+}
+
+/// Shares `address` with all ranks, and ties this node to the next.
+pub fn publish(manager: &dyn Manager, roster: &Roster, address: &[u8]) -> Result<Secret, Error> {
+    let me = manager.identity();
     let mut secret = Secret::default();
-    if manager.identity().rank == 0 {
+    if me.rank == 0 {
         secret = random().doing("make the job's secret")?;
     }
-    manager.share(&hex::encode([&secret, address].concat()))?;
-    Ok(fetch(manager, 0)?.0)
+    // A job can run without lifelines, so it does where the network allows none.
+    let ties = leaving::is_under_slurm() && me.rank == me.leader && roster.node_count() > 1;
+    let offer = ties.then(lifeline::offer).and_then(Result::ok);
+    let offer = offer.unwrap_or_default();
+    let entry = [&secret, offer.as_bytes(), b"\0", address].concat();
+    manager.share(&hex::encode(entry))?;
+    let next_node = (roster.node_of(me.rank) + 1) % roster.node_count();
+    if ties && let Some(next) = (0..roster.size()).find(|&it| roster.node_of(it) == next_node) {
+        let _ = lifeline::attach(&fetch(manager, next)?.offer, me.rank);
+    }
+    Ok(fetch(manager, 0)?.secret)
 }
 
 pub fn lookup(manager: &dyn Manager, rank: u32) -> Result<Vec<u8>, Error> {
-    Ok(fetch(manager, rank)?.1)
+    Ok(fetch(manager, rank)?.address)
 }
 
-fn fetch(manager: &dyn Manager, rank: u32) -> Result<(Secret, Vec<u8>), Error> {
+fn fetch(manager: &dyn Manager, rank: u32) -> Result<Entry, Error> {
     let bytes = hex::decode(manager.fetch(rank)?).unwrap_or_default();
     let damaged = || Error::Launcher(format!("the launcher damaged the address of rank {rank}"));
-    let (secret, address) = bytes.split_first_chunk().ok_or_else(damaged)?;
-    Ok((*secret, address.to_vec()))
+    let (secret, rest) = bytes.split_first_chunk().ok_or_else(damaged)?;
+    let offer = CStr::from_bytes_until_nul(rest).map_err(|_| damaged())?;
+    Ok(Entry {
+        secret: *secret,
+        offer: offer.to_string_lossy().into(),
+        address: rest[offer.count_bytes() + 1..].to_vec(),
+    })
 }
