@@ -32,7 +32,7 @@ fn where_single_copy_is_denied() {
 fn different_roots_on_a_pair() {
     Program::new("collectives/errors.c")
         .job(2)
-        .args(["different_roots"])
+        .args(["different_roots", "different_roots_in_a_persistent_call"])
         .passes();
 }
 
@@ -46,7 +46,7 @@ fn different_roots_on_a_network() {
             .launcher_flags(["-launcher", "fork", "-H", hosts]);
         job.env("WEFT_TCP_INTERFACES", "lo")
             .env("ON_A_NETWORK", "1")
-            .args(["different_roots"])
+            .args(["different_roots", "different_roots_in_a_persistent_call"])
             .passes();
     }
 }
@@ -68,6 +68,17 @@ fn broadcasts_of_gibibytes() {
         job.env("WEFT_COLL_ALGORITHM", format!("bcast={algorithm}"))
             .passes();
     }
+}
+
+#[test]
+fn broadcasts_of_gibibytes_between_nodes() {
+    let program = Program::new("collectives/limits.c");
+    let job = program.job(3).args(["samples_of_gibibytes"]);
+    job.launcher_flags(["-launcher", "fork", "-H", "a:2,b"])
+        .env("WEFT_TCP_INTERFACES", "lo")
+        .env("WEFT_COLL_ALGORITHM", "bcast=hierarchy")
+        .time_limit(600)
+        .passes();
 }
 
 #[test]

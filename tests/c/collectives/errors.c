@@ -70,6 +70,26 @@ static void different_roots(void)
     }
 }
 
+static void different_roots_in_a_persistent_call(void)
+{
+    test_return_errors();
+    for (size_t bytes = 8; bytes <= 2 << 20; bytes *= 64) {
+        char *data = new_pattern(bytes, world_rank);
+        MPI_Request request;
+        int successor = (world_rank + 1) % world_size;
+        MPI_Bcast_init(data, bytes, MPI_BYTE, successor, WORLD, MPI_INFO_NULL, &request);
+        for (int start = 0; start < 2; start++) {
+            int class;
+            MPI_Start(&request);
+            MPI_Error_class(MPI_Wait(&request, MPI_STATUS_IGNORE), &class);
+            CHECK(class == MPI_ERR_ROOT || (class == MPI_SUCCESS && !getenv("ON_A_NETWORK")));
+            check_a_correct_bcast(bytes);
+        }
+        MPI_Request_free(&request);
+        free(data);
+    }
+}
+
 /* The standard forbids this, but it works on MPICH, and mpi4py's tests do it. */
 static void ranks_disagree_on_whether_a_nonblocking_call_comes_first(void)
 {
@@ -94,5 +114,6 @@ int main(int argc, char **argv)
     RUN(truncation);
     RUN(ranks_disagree_on_whether_a_nonblocking_call_comes_first);
     RUN(different_roots);
+    RUN(different_roots_in_a_persistent_call);
     return test_finish();
 }

@@ -1,6 +1,6 @@
 //! What a group sets up for its collectives on first use, and what a process keeps for all groups.
 
-use std::cell::{LazyCell, RefCell};
+use std::cell::{Cell, LazyCell, RefCell};
 use std::path::Path;
 use std::rc::Rc;
 
@@ -96,6 +96,8 @@ pub(super) struct Plan {
     /// Exactly where the shape is `Cluster`.
     pub levels: Option<Box<Levels>>,
     pub choices: Choices,
+    /// For the plan of a persistent broadcast: an earlier start found that all give one root.
+    pub roots_agree: Cell<bool>,
 }
 
 /// What rank 0 tells the others about the board.
@@ -125,6 +127,7 @@ impl Plan {
             board: None,
             levels: None,
             choices,
+            roots_agree: Cell::new(false),
         }
     }
 
@@ -180,6 +183,7 @@ impl Plan {
             board,
             levels,
             choices,
+            roots_agree: Cell::new(false),
         })
     }
 

@@ -85,22 +85,31 @@ impl<'a> Turn<'a> {
         }
     }
 
-    /// Compares roots only once a wait is long. A persistent request's tag does not count its calls.
+    /// Compares roots only once a wait is long. A persistent request's tag does not count its
+    /// calls, but its root never changes, so its first start compares them.
     async fn watched_bcast(&self, buffer: &Buffer, root: u32) -> Result<()> {
         let mut team = self.team;
         let channel = &mut team.channel;
         if (channel.tag as u32) < CALL_TAGS {
             channel.engine.note_root(channel.context, channel.tag, root);
             channel.root = Some(root);
+        } else if !team.plan.roots_agree.get() {
+            self.compare_roots(root).await?;
+            team.plan.roots_agree.set(true);
         }
         team.bcast(buffer, root).await
     }
 
     async fn checked_bcast(&self, buffer: &Buffer, root: u32) -> Result<()> {
+        self.compare_roots(root).await?;
+        self.team.bcast(buffer, root).await
+    }
+
+    async fn compare_roots(&self, root: u32) -> Result<()> {
         let mut extremes = [root.into(), !u64::from(root)];
         self.allreduce_max(&mut extremes).await?;
         match (!extremes[1], extremes[0]) {
-            (lowest, highest) if lowest == highest => self.team.bcast(buffer, root).await,
+            (lowest, highest) if lowest == highest => Ok(()),
             (lowest, highest) => Err(error!(
                 Root,
                 "the ranks do not all give the same root: some give {lowest} and some {highest}"
