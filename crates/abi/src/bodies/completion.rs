@@ -1,5 +1,8 @@
 //! Waiting for requests and testing them (MPI 5.0, 3.7.3 to 3.7.6).
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use weft_core::Engine;
 use weft_core::RequestState::{Complete, Inactive, Pending};
 
 use crate::bodies::generalized;
@@ -173,8 +176,31 @@ impl<'c> List<'c> {
     }
 
     fn first_complete(self) -> Result<Found> {
+        self.first_complete_in(0..self.count)
+    }
+
+    /// Polls a long list. It searches on from the last find, so one lap collects all that is complete.
+    #[cold]
+    fn next_complete(self) -> Result<Found> {
+        // Relaxed: any start is right, and one from another list or thread only costs time.
+        static LAST_FIND: AtomicUsize = AtomicUsize::new(0);
+        let start = LAST_FIND.load(Relaxed) % self.count;
+        let lap = || self.first_complete_in((start..self.count).chain(0..start));
+        let mut found = lap()?;
+        if let Found::OnlyPending = found {
+            self.call.engine().progress_for_list(self.count);
+            found = lap()?;
+        }
+        if let Found::Complete(index, _) = found {
+            LAST_FIND.store(index, Relaxed);
+        }
+        Ok(found)
+    }
+
+    #[inline(always)]
+    fn first_complete_in(self, indices: impl Iterator<Item = usize>) -> Result<Found> {
         let mut found = Found::NothingActive;
-        for index in 0..self.count {
+        for index in indices {
             match self.state(index)? {
                 Some((id, Complete)) => return Ok(Found::Complete(index, id)),
                 Some((_, Pending)) => found = Found::OnlyPending,
@@ -185,6 +211,9 @@ impl<'c> List<'c> {
     }
 
     fn poll_for_one(self) -> Result<Found> {
+        if self.count >= Engine::LONG_LIST {
+            return self.next_complete();
+        }
         match self.first_complete()? {
             Found::OnlyPending => self.call.engine().progress(),
             found => return Ok(found),
@@ -380,7 +409,7 @@ pub fn testall(
         statuses.for_results(count)?,
     );
     let pending = list.any_pending(0)? && {
-        call.engine().progress();
+        call.engine().progress_for_list(count);
         list.any_pending(0)?
     };
     flag.set(!pending)?;
@@ -400,7 +429,11 @@ pub fn waitany(
 ) -> Result<()> {
     index.require()?;
     let list = List::new(call, Then::Finish, count, requests);
-    list.conclude_one(&list.wait_for_one()?, status, index)
+    let found = match (count >= Engine::LONG_LIST).then(|| list.next_complete()) {
+        None | Some(Ok(Found::OnlyPending)) => list.wait_for_one()?,
+        Some(found) => found?,
+    };
+    list.conclude_one(&found, status, index)
 }
 
 pub fn testany(
@@ -433,7 +466,7 @@ pub fn waitsome(
         statuses.for_results(count)?,
     );
     // A wait ends at the first completion. Taking in all that has arrived starves no request.
-    call.engine().progress();
+    call.engine().progress_for_list(count);
     list.conclude_some(list.wait_for_one()?, outcount, indices, statuses)
 }
 
@@ -450,6 +483,6 @@ pub fn testsome(
         List::new(call, then, count, requests),
         statuses.for_results(count)?,
     );
-    call.engine().progress();
+    call.engine().progress_for_list(count);
     list.conclude_some(list.first_complete()?, outcount, indices, statuses)
 }
