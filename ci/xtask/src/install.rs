@@ -84,6 +84,8 @@ pub fn run(prefix: &Path) -> Result<()> {
         0o644,
         &[],
     )?;
+    let suppressions = prefix.join("share/weft/valgrind.supp");
+    put(&suppressions, include_bytes!("valgrind.supp"), 0o644, &[])?;
     let mut weft = std::process::Command::new(prefix.join("bin/weft"));
     workspace::run(weft.arg("manuals").arg(prefix.join("share")))?;
     let header = weft_spec::header();

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
+const VALGRIND: &str = "VALGRIND_OPTS";
+
 pub struct Prefix(PathBuf);
 
 impl Prefix {
@@ -38,7 +40,35 @@ impl Prefix {
         let installed = entries.into_iter().filter(|(_, entry)| entry.exists());
         installed
             .map(|(name, entry)| Ok((name, prepend(entry, &present(name).unwrap_or_default())?)))
+            .chain(
+                self.valgrind_options(present(VALGRIND))
+                    .map(|it| Ok((VALGRIND, it))),
+            )
             .collect()
+    }
+
+    /// Keeps valgrind from reporting what is no fault of the program. The user's options come
+    /// later, and so win.
+    fn valgrind_options(&self, present: Option<OsString>) -> Option<OsString> {
+        // With any audit library, glibc's clean-up for valgrind frees what malloc never gave.
+        const NO_CLEAN_UP: &str = "--run-libc-freeres=no";
+        let file = Some(self.join("share/weft/valgrind.supp")).filter(|file| file.exists())?;
+        let present = present.unwrap_or_default();
+        if present
+            .as_encoded_bytes()
+            .starts_with(NO_CLEAN_UP.as_bytes())
+        {
+            return Some(present);
+        }
+        // Valgrind splits the variable at every space.
+        let file = file.to_str().filter(|it| !it.contains(char::is_whitespace));
+        let suppressions = file.map(|file| format!("--suppressions={file} "));
+        let mut options = OsString::from(format!(
+            "{NO_CLEAN_UP} {}",
+            suppressions.unwrap_or_default()
+        ));
+        options.push(present);
+        Some(options)
     }
 }
 

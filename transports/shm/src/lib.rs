@@ -10,6 +10,7 @@ mod channel;
 pub mod cpu;
 mod directory;
 mod fork;
+pub mod memcheck;
 mod memory;
 pub mod pallets;
 mod single_copy;
@@ -98,11 +99,15 @@ pub struct Shm {
     local_rank_of: Box<dyn Fn(Process) -> u32>,
     single_copy: bool,
     crowded: bool,
+    under_memcheck: bool,
 }
 
 impl Shm {
     /// Waits for no other rank.
-    pub fn open(config: Config) -> io::Result<Self> {
+    pub fn open(mut config: Config) -> io::Result<Self> {
+        // Memcheck would take what a peer writes into this process for uninitialised.
+        let under_memcheck = memcheck::is_running();
+        config.single_copy &= !under_memcheck;
         let ranks = config.local_size;
         if ranks > MAX_RANKS {
             let limit = format!("{ranks} ranks on one node are more than the limit of {MAX_RANKS}");
@@ -155,6 +160,7 @@ impl Shm {
             local_rank_of: config.local_rank_of,
             single_copy: config.single_copy,
             crowded: config.crowded,
+            under_memcheck,
         })
     }
 
@@ -211,7 +217,19 @@ impl Shm {
         fill: impl FnOnce(*mut u8),
     ) -> Result<(), TryAgain> {
         let pair = &mut self.pairs[link.0 as usize];
-        if pair.channel.send(header, len, fill).is_err() {
+        let sent = pair.channel.send(
+            header,
+            len,
+            #[inline(always)]
+            |payload| {
+                fill(payload);
+                // Padding that was sent would otherwise spoil a reply that comes in the same bytes.
+                if self.under_memcheck {
+                    memcheck::make_defined(payload, len);
+                }
+            },
+        );
+        if sent.is_err() {
             pair.starved = true;
             return Err(TryAgain);
         }

@@ -13,6 +13,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use weft_datatype::Buffer;
 use weft_shm::cpu::{Apart, prefetch_to_read, prefetch_to_write};
+use weft_shm::memcheck;
 use weft_shm::pallets::{FORESEEN, Pallets};
 use weft_shm::stores::{self, Stores};
 
@@ -106,6 +107,7 @@ pub(in crate::coll) struct Board {
     pallet_step: Cell<u64>,
     /// The step of this rank's last note on pallets and where it lay, and then the same for the one before.
     last_given: [Cell<(u64, Span)>; 2],
+    under_memcheck: bool,
     pub notes_read: Cell<u64>,
     _permit: Rc<()>,
 }
@@ -167,6 +169,7 @@ impl Board {
             }),
             pallet_step: Cell::new(0),
             last_given: [const { Cell::new((0, Span::EMPTY)) }; 2],
+            under_memcheck: memcheck::is_running(),
             notes_read: Cell::new(0),
             _permit: permit,
         }
@@ -344,6 +347,10 @@ impl Board {
         }
         slot.len.store(span.len as u32, Relaxed);
         slot.step.store(step, Release);
+        // Padding that was posted would otherwise spoil a note that comes in the same bytes.
+        if pallet.is_some() && self.under_memcheck {
+            memcheck::make_defined(span.start, span.len);
+        }
         let given = if pallet.is_some() { span } else { Span::EMPTY };
         self.last_given[1].set(self.last_given[0].replace((step, given)));
         if span.len > INLINE && pallet.is_none() {
