@@ -66,6 +66,29 @@ fn polling_gives_way_when_crowded() {
     }
 }
 
+/// The quota is a file that the test mounts in a namespace, in the forms of both cgroup versions.
+#[test]
+fn polling_gives_way_under_a_cpu_quota() {
+    let namespace = ["unshare", "--map-root-user", "--mount", "--cgroup"];
+    if !outside::can_run("a cgroup namespace", &[&namespace[..], &["true"]].concat()) {
+        return;
+    }
+    let program = Program::new("faults/quota.c");
+    let cpus = first_allowed_cpus(2).split(',').count();
+    for (quota, case) in [(100_000, "crowded"), (200_000, "roomy")]
+        .into_iter()
+        .take(cpus)
+    {
+        let mount = format!(
+            "mount -t tmpfs tmpfs /sys/fs/cgroup && (cd /sys/fs/cgroup && mkdir cpu &&
+             echo cpu >cgroup.controllers && echo {quota} 100000 >cpu.max &&
+             echo {quota} >cpu/cpu.cfs_quota_us && echo 100000 >cpu/cpu.cfs_period_us) && exec \"$@\""
+        );
+        let job = program.job(2).args([case]).under(namespace);
+        job.under(["sh", "-c", &mount, "sh"]).passes();
+    }
+}
+
 /// Up to `count` of the CPUs that this process may use, as a list for `taskset`.
 fn first_allowed_cpus(count: usize) -> String {
     let allowed = sched_getaffinity(None).expect("an affinity mask");
