@@ -73,12 +73,15 @@ struct Port {
     traffic: Traffic,
 }
 
+type Tamper = Box<dyn FnMut(&mut Header, &mut Vec<u8>)>;
+
 struct Wires {
     now: u64,
     sent: u64,
     random: fastrand::Rng,
     ports: Vec<Port>,
     regions: Vec<Weak<MmapRaw>>,
+    tamper: Option<Tamper>,
 }
 
 /// The network that joins the endpoints.
@@ -96,6 +99,7 @@ impl Fabric {
             random: fastrand::Rng::with_seed(options.seed),
             ports: (0..ranks).map(|_| Port::default()).collect(),
             regions: Vec::new(),
+            tamper: None,
         }));
         Self { options, wires }
     }
@@ -124,14 +128,24 @@ impl Fabric {
         self.post(peer, observer, Packet::Failure, 0);
     }
 
+    /// Lets `tamper` change every packet that is sent from now on.
+    pub fn tamper(&self, tamper: impl FnMut(&mut Header, &mut Vec<u8>) + 'static) {
+        self.wires.borrow_mut().tamper = Some(Box::new(tamper));
+    }
+
     fn is_full(&self, from: Process, to: Process) -> bool {
         let wires = self.wires.borrow();
         let sender = wires.ports[to.0 as usize].senders.get(&from);
         sender.is_some_and(|&(queued, _)| queued >= self.options.capacity)
     }
 
-    fn post(&self, from: Process, to: Process, packet: Packet, bytes: usize) {
+    fn post(&self, from: Process, to: Process, mut packet: Packet, bytes: usize) {
         let wires = &mut *self.wires.borrow_mut();
+        if let Some(tamper) = &mut wires.tamper
+            && let Packet::Message(header, payload) | Packet::Bulk(header, payload) = &mut packet
+        {
+            tamper(header, payload);
+        }
         let traffic = &mut wires.ports[from.0 as usize].traffic;
         traffic.messages += 1;
         traffic.bytes += bytes as u64;

@@ -7,6 +7,8 @@ mod batching;
 mod connector;
 mod dial;
 mod frame;
+#[cfg(test)]
+mod fuzz;
 mod handshake;
 mod inbox;
 mod mailbox;

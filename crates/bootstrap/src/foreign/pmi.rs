@@ -2,7 +2,7 @@
 //!
 //! Hydra and Slurm's `pmi2` plug-in both serve it, and it needs no library.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::iter::repeat_n;
 use std::mem::ManuallyDrop;
 use std::os::fd::{FromRawFd, RawFd};
@@ -22,6 +22,9 @@ pub const SIZE: &str = "PMI_SIZE";
 const PIECE: usize = 768;
 /// Ends each piece of a value but the last.
 const MORE: &str = "+";
+/// An address in hexadecimal, and what travels with it.
+const LONGEST_VALUE: usize = 4 * crate::MAX_ADDRESS;
+const LONGEST_REPLY: u64 = 64 << 10;
 
 pub struct Pmi {
     wire: Wire,
@@ -44,6 +47,10 @@ impl Pmi {
         // SAFETY: the launcher opened this for the MPI library. If it is not open after all, the
         // next call fails, and it is never closed.
         let socket = ManuallyDrop::new(unsafe { UnixStream::from_raw_fd(RawFd::from(descriptor)) });
+        Self::over(socket, rank, size)
+    }
+
+    fn over(socket: ManuallyDrop<UnixStream>, rank: u32, size: u32) -> Result<Self, Error> {
         let peer = socket_peercred(&*socket).doing("use the launcher's socket in PMI_FD")?;
         fcntl_setfd(&*socket, FdFlags::CLOEXEC).doing("keep PMI_FD from child processes")?;
 
@@ -102,7 +109,7 @@ impl Manager for Pmi {
 
     fn fetch(&self, rank: u32) -> Result<String, Error> {
         let mut value = String::new();
-        loop {
+        while value.len() < LONGEST_VALUE {
             let key = format!("weft-{rank}-{}", value.len() / PIECE);
             let piece = self.wire.get(&self.identity.job_name, &key)?;
             match piece.strip_suffix(MORE) {
@@ -110,6 +117,9 @@ impl Manager for Pmi {
                 _ => return Ok(value + &piece),
             }
         }
+        Err(Error::Launcher(format!(
+            "the launcher's address for rank {rank} is longer than {LONGEST_VALUE} characters"
+        )))
     }
 
     fn abort(&self, status: u8) {
@@ -136,10 +146,14 @@ impl Wire {
         self.send(command)?;
         let mut reply = String::new();
         // The launcher sends nothing after the reply, so the buffer can be dropped.
-        let mut reader = BufReader::new(&*self.socket);
+        let mut reader = BufReader::new(&*self.socket).take(LONGEST_REPLY);
         reader
             .read_line(&mut reply)
             .doing("read from the launcher")?;
+        if reader.limit() == 0 {
+            let cause = format!("the launcher's reply is longer than {LONGEST_REPLY} bytes");
+            return Err(Error::Launcher(cause));
+        }
         let mut fields = reply
             .split_whitespace()
             .filter_map(|word| word.split_once('='));
@@ -188,7 +202,8 @@ fn expand(mapping: &str, size: usize) -> Option<Vec<u32>> {
         } else if rest.starts_with('(') {
             let [first, count, each] = ["(", ",", ","].map(|sign| take_number(&mut rest, sign));
             let (block, each) = (first?..first?.checked_add(count?)?, each? as usize);
-            nodes.extend(block.flat_map(|node| repeat_n(node, each)).take(room));
+            let block = block.take(room).flat_map(|node| repeat_n(node, each));
+            nodes.extend(block.take(room));
             rest = rest.strip_prefix(')')?;
         } else {
             nodes.push(take_number(&mut rest, "")?);
@@ -199,31 +214,4 @@ fn expand(mapping: &str, size: usize) -> Option<Vec<u32>> {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::expand;
-
-    #[test]
-    fn mappings_expand_and_repeat() {
-        for (mapping, nodes) in [
-            ("(vector,(0,2,1))", [0, 1, 0, 1, 0, 1, 0]),
-            ("(vector,(0,1,3),(1,2,1))", [0, 0, 0, 1, 2, 0, 0]),
-            ("(vector,3,[(0,1,2),1]x2)", [3, 0, 0, 1, 0, 0, 1]),
-            ("(vector,[0,1]x2,[2]x4000000000)", [0, 1, 0, 1, 2, 2, 2]),
-        ] {
-            assert_eq!(expand(mapping, 7).unwrap(), nodes, "{mapping}");
-        }
-    }
-
-    #[test]
-    fn mappings_that_place_nothing_are_refused() {
-        for mapping in [
-            "",
-            "(vector,())",
-            "(vector,(0,0,4))",
-            "(vector,(0,1))",
-            "(vector,x)",
-        ] {
-            assert_eq!(expand(mapping, 7), None, "{mapping}");
-        }
-    }
-}
+mod tests;

@@ -1,6 +1,7 @@
 //! Tests of the engine through its public interface.
 
 mod constructors;
+mod fuzz;
 mod guarded;
 mod random_types;
 mod reductions;

@@ -1,19 +1,31 @@
 //! Host files, in Open MPI's syntax (`name slots=4`) and MPICH's (`name:4`).
 
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{Host, parse_slots, split_entry};
 
+/// Room for a line for each of a million ranks.
+const MAX_BYTES: u64 = 64 << 20;
+
 pub fn read_file(path: &Path) -> Result<Vec<Host>> {
-    let hosts = std::fs::read(path).map_err(Into::into);
-    // Only comments can hold more than ASCII, so their encoding does not matter.
-    let hosts = hosts.and_then(|bytes| parse(&String::from_utf8_lossy(&bytes)));
-    hosts.with_context(|| format!("host file {}", path.display()))
+    let read = || {
+        let mut bytes = Vec::new();
+        let len = (File::open(path)?.take(MAX_BYTES + 1)).read_to_end(&mut bytes)?;
+        ensure!(
+            len as u64 <= MAX_BYTES,
+            "it is longer than {MAX_BYTES} bytes"
+        );
+        // Only comments can hold more than ASCII, so their encoding does not matter.
+        parse(&String::from_utf8_lossy(&bytes))
+    };
+    read().with_context(|| format!("host file {}", path.display()))
 }
 
-fn parse(text: &str) -> Result<Vec<Host>> {
+pub(super) fn parse(text: &str) -> Result<Vec<Host>> {
     ensure!(
         !text.contains('\0'),
         "it is not plain text; save it as UTF-8"
@@ -88,6 +100,12 @@ mod tests {
         ];
         assert_eq!(read, expected);
         assert_eq!(hosts[5].max_slots, Some(5));
+    }
+
+    #[test]
+    fn a_file_without_end_is_refused() {
+        let error = format!("{:#}", read_file(Path::new("/dev/zero")).unwrap_err());
+        assert!(error.contains("longer than"), "{error}");
     }
 
     #[test]

@@ -1,6 +1,8 @@
 //! The hosts of a job, and which rank goes to which.
 
 mod file;
+#[cfg(test)]
+mod fuzz;
 mod mapping;
 pub mod slurm;
 

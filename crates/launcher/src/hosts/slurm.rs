@@ -1,6 +1,7 @@
 //! The hosts of the Slurm allocation that mpiexec runs in.
 
 use std::env;
+use std::iter::{repeat, repeat_n};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -20,7 +21,7 @@ pub fn allocation() -> Result<Vec<Host>> {
     };
     let slots = expand_counts(&tasks).with_context(|| format!("SLURM_TASKS_PER_NODE={tasks}"))?;
     // Inside a step the counts are the step's, which may have fewer nodes than the job.
-    let slots = slots.into_iter().chain(std::iter::repeat(1));
+    let slots = slots.chain(repeat(1));
     let hosts = expand_names(&nodes)?.into_iter().zip(slots);
     Ok(hosts.map(|(name, slots)| Host::new(name, slots)).collect())
 }
@@ -43,15 +44,12 @@ fn expand_names(list: &str) -> Result<Vec<String>> {
 }
 
 /// Expands `4(x2),3` to 4, 4, 3.
-fn expand_counts(text: &str) -> Result<Vec<u32>> {
-    let mut counts = Vec::new();
+pub(super) fn expand_counts(text: &str) -> Result<impl Iterator<Item = u32> + use<>> {
+    let mut runs = Vec::new();
     for run in text.split(',') {
         let repeated = run.strip_suffix(')').and_then(|run| run.split_once("(x"));
         let (count, times) = repeated.unwrap_or((run, "1"));
-        counts.resize(
-            counts.len() + parse_slots(times)? as usize,
-            parse_slots(count)?,
-        );
+        runs.push(repeat_n(parse_slots(count)?, parse_slots(times)? as usize));
     }
-    Ok(counts)
+    Ok(runs.into_iter().flatten())
 }

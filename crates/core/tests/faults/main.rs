@@ -1,0 +1,4 @@
+//! Simulated jobs that get damaged input, or are far larger than usual.
+
+mod fuzz;
+mod scale;
