@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `TEST_MPI_PREFIX` | where Weft is installed; `cargo xtask test` sets it |
 //! | `TEST_MPI_LAUNCHER` | replaces `mpiexec`, as in `srun --mpi=pmix`; `-n N PROGRAM` follows it |
+//! | `TEST_LONG` | if set, tests that have a long form run that; `cargo xtask soak` sets it |
 //! | `MPI_PEERS` | the folder for outside packages; `target/peers` by default |
 //! | `CI` | if `true`, a test that lacks a tool fails instead of being skipped |
 //!
@@ -38,6 +39,14 @@ macro_rules! c_tests {
             $crate::passes($source, $ranks);
         }
     )*};
+}
+
+/// An amount of work for the short form of a test, and for its long form.
+pub fn amount<T>(short: T, long: T) -> T {
+    match env::var_os("TEST_LONG") {
+        None => short,
+        Some(_) => long,
+    }
 }
 
 /// A file of the installation under test, such as `bin/mpiexec`.

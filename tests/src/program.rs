@@ -29,6 +29,12 @@ impl Program {
         Self::compile(&installed("bin/mpicc"), Abi::Standard, source, &[])
     }
 
+    /// The same for a program that runs long.
+    #[track_caller]
+    pub fn optimised(source: &str) -> Self {
+        Self::compile(&installed("bin/mpicc"), Abi::Standard, source, &["-O2"])
+    }
+
     /// The same for an emulated machine: optimised, and with the light form of each `AMOUNT`.
     #[track_caller]
     pub fn light(source: &str) -> Self {

@@ -8,6 +8,7 @@ mod fortran;
 mod install;
 mod packages;
 mod python;
+mod soak;
 mod test;
 mod workspace;
 
@@ -23,6 +24,8 @@ enum Task {
     Demo,
     /// Run the formatters' checks, the linters and all tests
     Test(test::Options),
+    /// Run the long forms of the tests for faults
+    Soak(soak::Options),
     /// Time Weft beside other MPIs and print the ratios
     Bench(bench::Options),
     /// Make a tarball and a Python wheel, which run without hwloc
@@ -40,6 +43,7 @@ fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Demo => demo::run(),
         Task::Test(options) => test::run(&options),
+        Task::Soak(options) => soak::run(&options),
         Task::Bench(options) => bench::run(&options),
         Task::Dist(options) => dist::run(&options),
         Task::Cluster(options) => cluster::run(&options),

@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 
 use crate::packages::{self, Package, Sign};
 use crate::workspace::{self, cargo, command, find_files};
-use crate::{demo, install, python};
+use crate::{demo, install, python, soak};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -42,6 +42,7 @@ const TIERS: &[(&str, &[Package])] = &[
             ("openssh-client", Sign::Program("ssh")),
         ],
     ),
+    ("faults::valgrind", &[soak::VALGRIND]),
     (
         "fortran",
         &[

@@ -2,6 +2,7 @@
 
 use std::env;
 use std::ffi::OsStr;
+use std::fmt::Display;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
@@ -83,15 +84,18 @@ impl Shell {
             !finished.stderr.contains("timeout: sending"),
             "it hung: {finished}"
         );
-        let deadline = Instant::now() + Duration::from_secs(20);
-        while let Some(survivor) = survivor(self.folder.path()) {
-            assert!(
-                Instant::now() < deadline,
-                "{survivor:?} outlived {finished}"
-            );
-            std::thread::sleep(Duration::from_millis(20));
-        }
+        await_no_survivor(self.folder.path(), &finished);
         finished
+    }
+}
+
+/// Expects that every process with this `TEST_FOLDER` is gone, or soon will be.
+#[track_caller]
+pub fn await_no_survivor(folder: &Path, job: &dyn Display) {
+    let deadline = Instant::now() + Duration::from_secs(20);
+    while let Some(survivor) = survivor(folder) {
+        assert!(Instant::now() < deadline, "{survivor:?} outlived {job}");
+        std::thread::sleep(Duration::from_millis(20));
     }
 }
 

@@ -2,7 +2,7 @@
 
 mod cluster;
 mod fabrics;
-mod loopback;
+pub mod loopback;
 
 use weft_tests::Program;
 

@@ -20,6 +20,7 @@ const PROGRAMS: &[(&str, u32)] = &[
     ("p2p/random.c", 3),
     ("faults/truncation.c", 2),
     ("faults/fork.c", 2),
+    ("faults/workload.c", 3),
     ("datatype/transfers.c", 2),
     ("collectives/intra.c", 3),
     ("rma/transfers.c", 2),

@@ -1,5 +1,10 @@
 //! Messages and handles under stress and misuse. These hold on any transport and launcher.
 
+mod kills;
+mod scale;
+mod valgrind;
+mod workload;
+
 use weft_tests::{Program, c_tests};
 
 c_tests! {
