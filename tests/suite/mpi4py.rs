@@ -7,21 +7,29 @@ use tempfile::TempDir;
 use weft_tests::{Job, output_of, outside};
 
 const RELEASE: &str = "4.1.2";
-/// 34 of these need NumPy, which is left out to keep the suite short.
-const SKIPPED: u32 = 107;
+/// What the suite uses if it is there.
+const OPTIONAL: [&str; 4] = ["numpy>=2,<2.5", "cffi", "dill", "pyyaml"];
+/// These need a GPU, another number of ranks, or `MPI_Comm_revoke`.
+const SKIPPED: u32 = 71;
 
 /// The wheel has no tests, so those come from the source archive.
 fn install(folder: &Path) -> bool {
     if !outside::can_run("mpi4py's tests", &["python3", "-m", "pip", "--version"]) {
         return false;
     }
-    let pip = |words: &[&str]| {
+    let pip = |words: &[&str], others: &[&str]| {
         let mut pip = Command::new("python3");
-        pip.args(["-m", "pip"]).args(words).arg(folder);
+        pip.args(["-m", "pip"]).args(words).arg(folder).args(others);
         output_of(pip.arg(format!("mpi4py=={RELEASE}")))
     };
-    pip(&["install", "--upgrade", "--only-binary=:all:", "--target"]);
-    pip(&["download", "--no-deps", "--no-binary=mpi4py", "--dest"]);
+    pip(
+        &["install", "--upgrade", "--only-binary=:all:", "--target"],
+        &OPTIONAL,
+    );
+    pip(
+        &["download", "--no-deps", "--no-binary=mpi4py", "--dest"],
+        &[],
+    );
     let mut tar = Command::new("tar");
     tar.args(["--strip-components=1", "-xf"]);
     tar.args([".tar.gz", "/test"].map(|end| format!("mpi4py-{RELEASE}{end}")));
@@ -31,13 +39,12 @@ fn install(folder: &Path) -> bool {
 
 #[test]
 fn its_suite_passes_at_two_ranks() {
-    let Some(package) = outside::package("mpi4py-suite", "test/main.py", install) else {
+    let Some(package) = outside::package("mpi4py-tests", "test/main.py", install) else {
         return;
     };
     let folder = TempDir::new().unwrap();
     let finished = Job::new("python3", 2)
         .args([package.join("test/main.py")])
-        .args(["--no-numpy"])
         .env("PYTHONPATH", &package)
         .env("WEFT_VERBOSE", "1")
         .env("WEFT_TCP_INTERFACES", "lo")
