@@ -8,11 +8,25 @@ use std::ops::Range;
 use weft_datatype::Buffer;
 
 use crate::Result;
+use crate::coll::scratch::Scratch;
 use crate::coll::span::{self, Span};
 use crate::coll::team::Team;
 use crate::coll::{Blocks, Partition, Prefix, Reduction, Sizes};
 
 use super::Place;
+
+/// Where the blocks of a gather or a scatter rest between the levels.
+struct Staging<'a> {
+    /// As in the root's [`Place`].
+    leader: u32,
+    local_rank: Option<u32>,
+    /// On a leader: its node's blocks, and those cut up by rank.
+    of_node: Scratch<'a>,
+    by_rank: Option<Blocks>,
+    /// On the root and its leader: all blocks. On that leader: those cut up by node.
+    all: Scratch<'a>,
+    by_node: Option<Blocks>,
+}
 
 impl Team<'_> {
     fn ranks_by_node(&self) -> impl Iterator<Item = Range<u32>> {
@@ -36,6 +50,16 @@ impl Team<'_> {
         }
     }
 
+    /// For a leader: the parts of `data` that belong to the ranks of its node.
+    fn parts_on_node(&self, data: Span, partition: &Partition) -> Blocks {
+        let ranks = self.me()..self.me() + self.levels().node.size;
+        Blocks::Listed(
+            ranks
+                .map(|rank| data.slice(partition.part(rank)).buffer())
+                .collect(),
+        )
+    }
+
     fn node_sizes(&self) -> Sizes {
         let here = self.levels().node.size as usize;
         match self.ranks_by_node().all(|ranks| ranks.len() == here) {
@@ -56,23 +80,45 @@ impl Team<'_> {
     /// Fills `data`, in which this rank's part is in place.
     pub async fn hierarchical_allgather(&self, data: Span, partition: &Partition) -> Result<()> {
         let (node, leaders) = self.split();
-        let part = |rank| data.slice(partition.part(rank)).buffer();
         let gathered = match leaders {
             None => {
-                node.gather(Some(&part(self.me())), None, 0, Sizes::Varying)
-                    .await
+                let own = data.slice(partition.part(self.me())).buffer();
+                node.gather(Some(&own), None, 0, Sizes::Varying).await
             }
             Some(leaders) => {
-                let of_node = (self.me()..self.me() + node.size()).map(part).collect();
-                let here = node
-                    .gather(None, Some(&Blocks::Listed(of_node)), 0, Sizes::Varying)
-                    .await;
+                let of_node = self.parts_on_node(data, partition);
+                let here = node.gather(None, Some(&of_node), 0, Sizes::Varying).await;
                 let of_nodes =
                     Blocks::parts(data, &self.partition_by_node(partition), leaders.size());
                 here.and(leaders.allgather(None, &of_nodes).await)
             }
         };
         gathered.and(node.bcast(&data.buffer(), 0).await)
+    }
+
+    /// `at_root` is the room for all blocks, if this rank is the root.
+    fn staging<'a>(
+        &'a self,
+        at_root: Option<Scratch<'a>>,
+        (root, len): (u32, usize),
+    ) -> Result<Staging<'a>> {
+        let Place { leader, local_rank } = self.place_of(root);
+        let (node, leaders) = self.split();
+        let of_node = self
+            .pool()
+            .take(self.on_leader(node.size() as usize * len))?;
+        let total = local_rank.map_or(0, |_| self.on_leader(self.size() as usize * len));
+        let all = at_root.map_or_else(|| self.pool().take(total), Ok)?;
+        Ok(Staging {
+            leader,
+            local_rank,
+            by_rank: leaders.map(|_| Blocks::bytes(of_node.span.start, len)),
+            by_node: leaders
+                .and(local_rank)
+                .map(|_| self.node_blocks(all.span, len)),
+            of_node,
+            all,
+        })
     }
 
     /// The arguments are those of [`Self::gather`], and every block has `len` bytes.
@@ -83,36 +129,22 @@ impl Team<'_> {
         (root, len): (u32, usize),
     ) -> Result<()> {
         let (node, leaders) = self.split();
-        let Place { leader, local_rank } = self.place_of(root);
-        let of_node = self
-            .pool()
-            .take(self.on_leader(node.size() as usize * len))?;
-        let total = local_rank.map_or(0, |_| self.on_leader(self.size() as usize * len));
-        let all = match receive {
-            Some(blocks) => blocks.room(self.size(), self.pool())?,
-            None => self.pool().take(total)?,
-        };
+        let room = receive.map(|blocks| blocks.room(self.size(), self.pool()));
+        let stage = self.staging(room.transpose()?, (root, len))?;
         let own = send.cloned().or_else(|| Some(receive?.get(root)));
-        let places = leaders.map(|_| Blocks::bytes(of_node.span.start, len));
         let mut outcome = node
-            .gather(own.as_ref(), places.as_ref(), 0, Sizes::Equal)
+            .gather(own.as_ref(), stage.by_rank.as_ref(), 0, Sizes::Equal)
             .await;
         if let Some(leaders) = leaders {
-            let (block, places) = (
-                of_node.span.buffer(),
-                local_rank.map(|_| self.node_blocks(all.span, len)),
-            );
-            outcome = outcome.and(
-                leaders
-                    .gather(Some(&block), places.as_ref(), leader, self.node_sizes())
-                    .await,
-            );
+            let (block, places) = (stage.of_node.span.buffer(), stage.by_node.as_ref());
+            let across = leaders.gather(Some(&block), places, stage.leader, self.node_sizes());
+            outcome = outcome.and(across.await);
         }
-        if let Some(root) = local_rank {
-            outcome = outcome.and(node.hand_over(all.span, 0, root).await);
+        if let Some(root) = stage.local_rank {
+            outcome = outcome.and(node.hand_over(stage.all.span, 0, root).await);
         }
         if let Some(blocks) = receive {
-            blocks.write_back(self.size(), &all);
+            blocks.write_back(self.size(), &stage.all);
         }
         outcome
     }
@@ -125,35 +157,21 @@ impl Team<'_> {
         (root, len): (u32, usize),
     ) -> Result<()> {
         let (node, leaders) = self.split();
-        let Place { leader, local_rank } = self.place_of(root);
-        let of_node = self
-            .pool()
-            .take(self.on_leader(node.size() as usize * len))?;
-        let total = local_rank.map_or(0, |_| self.on_leader(self.size() as usize * len));
-        let all = match send {
-            Some(blocks) => blocks.packed(self.size(), self.pool())?,
-            None => self.pool().take(total)?,
-        };
+        let packed = send.map(|blocks| blocks.packed(self.size(), self.pool()));
+        let stage = self.staging(packed.transpose()?, (root, len))?;
         let unwanted = self.pool().take(receive.map_or(len, |_| 0))?;
-        let mut outcome = match local_rank {
-            Some(root) => node.hand_over(all.span, root, 0).await,
+        let mut outcome = match stage.local_rank {
+            Some(root) => node.hand_over(stage.all.span, root, 0).await,
             None => Ok(()),
         };
         if let Some(leaders) = leaders {
-            let (block, blocks) = (
-                of_node.span.buffer(),
-                local_rank.map(|_| self.node_blocks(all.span, len)),
-            );
-            outcome = outcome.and(
-                leaders
-                    .scatter(blocks.as_ref(), Some(&block), leader, self.node_sizes())
-                    .await,
-            );
+            let (block, blocks) = (stage.of_node.span.buffer(), stage.by_node.as_ref());
+            let across = leaders.scatter(blocks, Some(&block), stage.leader, self.node_sizes());
+            outcome = outcome.and(across.await);
         }
-        let blocks = leaders.map(|_| Blocks::bytes(of_node.span.start, len));
         let own = receive.cloned().unwrap_or_else(|| unwanted.span.buffer());
         outcome.and(
-            node.scatter(blocks.as_ref(), Some(&own), 0, Sizes::Equal)
+            node.scatter(stage.by_rank.as_ref(), Some(&own), 0, Sizes::Equal)
                 .await,
         )
     }
@@ -236,10 +254,7 @@ impl Team<'_> {
                     .reduce_scatter(sums.span, ours, &by_node, reduction)
                     .await,
             );
-            let part = |rank| sums.span.slice(partition.part(rank)).buffer();
-            parts = Some(Blocks::Listed(
-                (self.me()..self.me() + node.size()).map(part).collect(),
-            ));
+            parts = Some(self.parts_on_node(sums.span, partition));
         }
         outcome.and(
             node.scatter(parts.as_ref(), Some(&output.buffer()), 0, Sizes::Varying)
