@@ -116,10 +116,7 @@ impl Engine {
         act: impl FnOnce(&mut dyn RemoteMemory) -> T,
     ) -> Option<T> {
         let routes = &mut self.exchange.borrow_mut().routes;
-        match carrier {
-            Carrier::Shm => routes.transport(carrier).remote_memory().map(act),
-            Carrier::Other(_) => routes.use_network(carrier, |it| it.remote_memory().map(act)),
-        }
+        routes.use_transport(carrier, |it| it.remote_memory().map(act))
     }
 
     /// Starts one put, get or atomic. None if the transport refuses it.

@@ -118,18 +118,6 @@ impl Routes {
         })
     }
 
-    #[inline]
-    fn use_transport<T>(
-        &mut self,
-        carrier: Carrier,
-        send: impl FnOnce(&mut dyn Transport) -> T,
-    ) -> T {
-        match carrier {
-            Carrier::Shm => send(self.transport(carrier)),
-            Carrier::Other(_) => self.use_network(carrier, send),
-        }
-    }
-
     #[inline(never)]
     fn send_out_of_line(
         &mut self,
@@ -143,11 +131,14 @@ impl Routes {
 
     /// Every send on a network goes through here.
     #[inline]
-    pub fn use_network<T>(
+    pub fn use_transport<T>(
         &mut self,
         carrier: Carrier,
         send: impl FnOnce(&mut dyn Transport) -> T,
     ) -> T {
+        if carrier == Carrier::Shm {
+            return send(self.transport(carrier));
+        }
         self.pace.hasten();
         let was_holding = self.is_holding;
         let network = self.transport(carrier);

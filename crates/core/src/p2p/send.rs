@@ -168,7 +168,7 @@ impl Partner {
         if let Some(data) = whole.filter(|_| in_bulk && request.len > self.limits.fragment)
             && routes.transport(self.route.carrier).bulk().is_some()
         {
-            return routes.use_network(self.route.carrier, |network| {
+            return routes.use_transport(self.route.carrier, |network| {
                 let bulk = network.bulk().expect("it was there just now");
                 // SAFETY: the request, and so its buffer, lives until its token is done.
                 unsafe { bulk.send_bulk(self.route.link, header, data, request.len, id.token()) }
