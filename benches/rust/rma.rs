@@ -1,4 +1,4 @@
-//! The rows of `benches/rma.c` on an allocated window. Rank 0 is the origin and rank 1 the target.
+//! The rows of `benches/rma.c`. Rank 0 is the origin and rank 1 the target.
 
 use weft::op::Sum;
 use weft::{Layout, Lock, Place, Result, Window};
@@ -15,22 +15,23 @@ enum Verb {
     Accumulate,
 }
 
-struct Rows<'a> {
+struct Rows<'a, M> {
     bench: &'a Bench<'a>,
-    window: Window<i64>,
+    flavor: &'a str,
+    window: &'a mut Window<i64, M>,
     local: Pages<i64>,
 }
 
-impl Rows<'_> {
+impl<M> Rows<'_, M> {
     /// Times `run`, whose iterations each bring `words` of 1, 2, 3 and so on to the other side.
     /// At the target they are `stride` apart.
     fn row(
         &mut self,
         (name, bytes): (&str, usize),
         (verb, words, stride): (Verb, usize, usize),
-        mut run: impl FnMut(&mut Window<i64>, &mut [i64], usize) -> Result<()>,
+        mut run: impl FnMut(&mut Window<i64, M>, &mut [i64], usize) -> Result<()>,
     ) -> Result<()> {
-        let (bench, window, local) = (self.bench, &mut self.window, &mut self.local[..words]);
+        let (bench, window, local) = (self.bench, &mut *self.window, &mut self.local[..words]);
         let spread = |times: usize| {
             let item = |at: usize| {
                 if at.is_multiple_of(stride) {
@@ -41,28 +42,32 @@ impl Rows<'_> {
             };
             Vec::from_iter((0..words * stride).map(|at| item(at) as i64))
         };
-        bench.row(&format!("allocated {name}"), &size_name(bytes), || {
-            window
-                .memory()
-                .write(0, &spread(usize::from(verb == Verb::Get)))?;
-            for (number, item) in (1..).zip(&mut *local) {
-                *item = if verb == Verb::Get { 0 } else { number };
-            }
-            bench.world.barrier()?;
-            let mut rounds = 0;
-            let seconds = bench.time(|iterations| {
-                rounds += iterations;
-                run(window, local, iterations)
-            })?;
-            bench.world.barrier()?;
-            if bench.rank == TARGET {
-                let expected = spread(if verb == Verb::Accumulate { rounds } else { 1 });
-                assert!(window.memory().to_vec()?.starts_with(&expected), "{name}");
-            } else {
-                assert!(local.iter().copied().eq(1..=words as i64), "{name}");
-            }
-            Ok(seconds / (words * 8 / bytes) as f64)
-        })
+        bench.row(
+            &format!("{} {name}", self.flavor),
+            &size_name(bytes),
+            || {
+                window
+                    .memory()
+                    .write(0, &spread(usize::from(verb == Verb::Get)))?;
+                for (number, item) in (1..).zip(&mut *local) {
+                    *item = if verb == Verb::Get { 0 } else { number };
+                }
+                bench.world.barrier()?;
+                let mut rounds = 0;
+                let seconds = bench.time(|iterations| {
+                    rounds += iterations;
+                    run(window, local, iterations)
+                })?;
+                bench.world.barrier()?;
+                if bench.rank == TARGET {
+                    let expected = spread(if verb == Verb::Accumulate { rounds } else { 1 });
+                    assert!(window.memory().to_vec()?.starts_with(&expected), "{name}");
+                } else {
+                    assert!(local.iter().copied().eq(1..=words as i64), "{name}");
+                }
+                Ok(seconds / (words * 8 / bytes) as f64)
+            },
+        )
     }
 
     /// Bursts of operations, with a flush after each.
@@ -199,9 +204,21 @@ impl Rows<'_> {
 }
 
 pub fn run(bench: &Bench) -> Result<()> {
+    run_on(
+        bench,
+        "allocated",
+        &mut Window::allocate(bench.world, WORDS)?,
+    )?;
+    Window::over(bench.world, &mut Pages::zeroed(WORDS), |window| {
+        run_on(bench, "created", window)
+    })
+}
+
+fn run_on<M>(bench: &Bench, flavor: &str, window: &mut Window<i64, M>) -> Result<()> {
     let mut rows = Rows {
         bench,
-        window: Window::allocate(bench.world, WORDS)?,
+        flavor,
+        window,
         local: Pages::zeroed(WORDS),
     };
     for (name, verb) in [

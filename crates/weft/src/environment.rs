@@ -42,7 +42,7 @@ impl Environment {
             parent: runtime.parent().map(|it| named(it, "MPI_COMM_PARENT")),
             universe_size: runtime.job().universe_size() as usize,
             program_number: runtime.job().app_number() as usize,
-            host: rustix::system::uname().nodename().to_string_lossy().into(),
+            host: weft_bootstrap::host_name(),
             version: env!("CARGO_PKG_VERSION"),
         })
     }
