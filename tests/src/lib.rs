@@ -10,6 +10,8 @@
 //!
 //! Jobs inherit the environment, so `WEFT_TRANSPORTS` reruns any suite over another transport.
 
+#![forbid(unsafe_code)]
+
 mod job;
 pub mod outside;
 mod program;

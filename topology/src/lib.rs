@@ -6,6 +6,8 @@
 //! A rank whose job spans nodes then [chooses](Chooser) among the network interfaces, and its
 //! [`Card`] and a peer's decide the network and the [way](Pair) between the two.
 
+#![forbid(unsafe_code)]
+
 mod binding;
 #[cfg(feature = "hwloc")]
 mod discovery;

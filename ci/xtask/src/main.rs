@@ -1,5 +1,7 @@
 //! The project's tasks, run as `cargo xtask TASK`.
 
+#![deny(unsafe_code)]
+
 mod bench;
 mod cluster;
 mod demo;

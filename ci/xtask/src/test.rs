@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail, ensure};
 
 use crate::packages::{self, Package, Sign};
-use crate::workspace::{self, cargo, command, find_files};
+use crate::workspace::{self, cargo, command, files_under};
 use crate::{demo, install, python, soak};
 
 #[derive(clap::Args)]
@@ -182,7 +182,7 @@ fn shell_scripts() -> Result<Vec<PathBuf>> {
     };
     let mut files = Vec::new();
     for folder in [".ci", "ci", "benches", "examples", "tests"] {
-        find_files(&workspace::root().join(folder), &mut files)?;
+        files.extend(files_under(&workspace::root().join(folder))?);
     }
     Ok(files.into_iter().filter(is_script).collect())
 }

@@ -1,11 +1,11 @@
 //! The checkout's folders, and running commands in it.
 
 use std::ffi::OsStr;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use walkdir::{DirEntry, WalkDir};
 
 pub fn root() -> &'static Path {
     let manifest_folder = Path::new(env!("CARGO_MANIFEST_DIR"));
@@ -64,14 +64,12 @@ pub fn succeeds(program: impl AsRef<OsStr>, arguments: &[&str]) -> bool {
     output.is_ok_and(|output| output.status.success())
 }
 
-/// Adds the files under `folder` to `files`.
-pub fn find_files(folder: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
-    for entry in fs::read_dir(folder)? {
-        let path = entry?.path();
-        match path.is_dir() {
-            true => find_files(&path, files)?,
-            false => files.push(path),
-        }
-    }
-    Ok(())
+/// The files and links under `folder`, in order.
+pub fn files_under(folder: &Path) -> Result<Vec<PathBuf>> {
+    let entries: Result<Vec<_>, _> = WalkDir::new(folder)
+        .sort_by_file_name()
+        .into_iter()
+        .collect();
+    let files = entries?.into_iter().filter(|it| !it.file_type().is_dir());
+    Ok(files.map(DirEntry::into_path).collect())
 }

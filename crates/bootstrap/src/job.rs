@@ -286,6 +286,11 @@ impl Job {
     }
 }
 
+/// The name of this machine.
+pub fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into()
+}
+
 /// A number that all who know `source` can work out.
 pub fn name_from(source: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();

@@ -15,7 +15,7 @@ pub mod variables;
 
 pub use desk::Secret;
 pub use foreign::is_launched;
-pub use job::{Job, MAX_ADDRESS, exit_status, name_from};
+pub use job::{Job, MAX_ADDRESS, exit_status, host_name, name_from};
 pub use offspring::{Offspring, Program, SPAWN_FLAG, spawn_through_own_program};
 pub use roster::{Description, Roster, Seat, random};
 

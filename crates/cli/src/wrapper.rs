@@ -1,5 +1,7 @@
 //! The compiler wrappers: run a compiler with the flags for Weft, or tell a build system of them.
 
+#![forbid(unsafe_code)]
+
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;

@@ -11,7 +11,7 @@ use weft_core::coll::{Prefix, Reduction};
 use weft_core::{RequestId, Result, Status, error};
 use weft_datatype::{Basic, Buffer, Builtin, Datatype, Op};
 
-use crate::agreement::agree;
+use crate::agreement::{agree, verdict};
 use crate::hints::Switch;
 use crate::independent::{self, Policy};
 use crate::piece::Piece;
@@ -307,7 +307,7 @@ impl File {
         let word = |address: *const u64| Buffer::bytes(address.cast(), size_of::<u64>());
         let sum = Reduction::new(Op::Builtin(Builtin::Sum).bind(&Basic::Uint64.into())?)?;
         let (input, output) = (word(&own), word(&raw mut up_to_here));
-        let checked = measured.as_ref().map(drop).map_err(Clone::clone);
+        let checked = verdict(&measured);
         self.comm.run_collective(async |turn| {
             agree(turn, checked, &mut []).await?;
             // SAFETY: both words outlive this blocking call.

@@ -12,6 +12,12 @@ const CLASSES: &[ErrorClass] = &[
 ];
 const MAX_VALUES: usize = 6;
 
+/// What a rank brings to an agreement, while it keeps its result.
+#[inline]
+pub fn verdict<T>(own: &Result<T>) -> Result<()> {
+    own.as_ref().map(drop).map_err(Error::clone)
+}
+
 /// Replaces `values` with their maxima, and fails on every rank if `own` is an error on any. It is
 /// also a barrier.
 pub async fn agree(turn: &Turn<'_>, own: Result<()>, values: &mut [u64]) -> Result<()> {
@@ -32,7 +38,7 @@ pub async fn agree(turn: &Turn<'_>, own: Result<()>, values: &mut [u64]) -> Resu
 
 /// The blocking form of [`agree`], with named arguments that all ranks must give alike.
 pub fn together<T>(comm: &Comm, own: Result<T>, same: &[(&str, u64)]) -> Result<T> {
-    let checked = own.as_ref().map(drop).map_err(Error::clone);
+    let checked = verdict(&own);
     (comm.run_collective(async |turn| compare(turn, checked, same).await)).and(own)
 }
 

@@ -4,7 +4,7 @@ use weft_core::Result;
 use weft_core::coll::Turn;
 
 use crate::access::{Access, Thread};
-use crate::agreement::agree;
+use crate::agreement::{agree, verdict};
 use crate::hints::Switch;
 use crate::piece::Piece;
 use crate::two_phase::{self, Reach};
@@ -34,7 +34,7 @@ impl File {
                 let has_more = !access.ends_with(piece);
                 [self.wants_two_phases(piece), !piece.ascending, has_more].map(u64::from)
             });
-            let staged = piece.as_ref().map(drop).map_err(Clone::clone);
+            let staged = verdict(&piece);
             agree(turn, staged, &mut votes).await?;
             let (piece, [wanted, impossible, has_more]) = (piece?, votes.map(|vote| vote != 0));
             let moved = match wanted && !impossible {

@@ -5,16 +5,16 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
+use weft_bootstrap::name_from;
 use weft_core::{Comm, Engine, Result, Worker, error};
 
 use crate::access::Split;
-use crate::agreement::{compare, on_first_rank, together};
+use crate::agreement::{compare, on_first_rank, together, verdict};
 use crate::hints::{self, Hints};
 use crate::pointer::SharedPointer;
 use crate::storage::{Storage, failure};
@@ -61,10 +61,6 @@ fn path_of(name: &[u8]) -> &Path {
 
 fn remove(path: &Path) -> Result<()> {
     std::fs::remove_file(path).map_err(|cause| failure("delete", path, cause))
-}
-
-fn hash(value: impl Hash) -> u64 {
-    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
 }
 
 pub fn delete(name: &[u8]) -> Result<()> {
@@ -122,7 +118,7 @@ impl File {
     /// Fails on all ranks unless all give the same `call`. If every collective call on the file
     /// begins with this, no rank takes the data of one call for that of another.
     pub fn agree_on_call(&self, call: &str) -> impl Future<Output = Result<()>> + use<> {
-        let same = [("the collective call", hash(call))];
+        let same = [("the collective call", name_from(call))];
         (self.comm).collective(async move |turn| compare(turn, Ok(()), &same).await)
     }
 
@@ -253,12 +249,12 @@ impl File {
         });
         let (datarep, etype_size) = view.as_ref().map_or((0, 0), |view| {
             (
-                hash(view.arguments.representation.name()),
+                name_from(view.arguments.representation.name()),
                 view.etype_size as u64,
             )
         });
         let same = [("datarep", datarep), ("the size of etype", etype_size)];
-        let checked = view.as_ref().map(drop).map_err(Clone::clone);
+        let checked = verdict(&view);
         on_first_rank(&self.comm, checked, &same, |()| self.shared_pointer.set(0))?;
         self.view.replace(Rc::new(view?));
         self.offset.set(0);

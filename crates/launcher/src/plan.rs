@@ -74,7 +74,7 @@ impl Plan {
         let own_entry = allocation
             .iter()
             .find(|host| hosts::is_this_host(&host.name));
-        let own_name = own_entry.map_or_else(hosts::this_host, |host| host.name.clone());
+        let own_name = own_entry.map_or_else(weft_bootstrap::host_name, |host| host.name.clone());
         let inherited = std::env::var(SPARE_SLOTS).unwrap_or_default();
         let spare = parent.filter(|_| job.hostfile.is_none() && !inherited.is_empty());
         let hosts = match &job.hostfile {

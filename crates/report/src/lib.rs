@@ -2,6 +2,8 @@
 //!
 //! The page is fixed text plus one block of JSON. Its script puts every name on the page as text.
 
+#![forbid(unsafe_code)]
+
 mod catalog;
 mod digest;
 mod matrix;

@@ -34,7 +34,6 @@ struct Passing {
 pub struct Signature {
     index: usize,
     procedure: &'static Procedure,
-    large: bool,
     passings: Vec<Passing>,
     /// The slots of the output statuses, and of their number if there are several.
     statuses: Option<(usize, Option<usize>)>,
@@ -64,7 +63,6 @@ impl Signature {
         Self {
             index,
             procedure,
-            large,
             passings,
             statuses: several.or(output("status").map(|slot| (slot, None))),
         }
@@ -119,30 +117,25 @@ impl<'a> Call<'a> {
 
     /// The procedure's place in [`procedures`], for a tool's own tables.
     #[inline]
-    pub fn index(&self) -> usize {
+    pub(crate) fn index(&self) -> usize {
         self.signature.index
-    }
-
-    /// Whether the program called the large-count form.
-    pub fn is_large(&self) -> bool {
-        self.signature.large
     }
 
     /// Where the program made the call, outside Weft's own libraries.
     #[inline]
-    pub fn site(&self) -> Site {
+    pub(crate) fn site(&self) -> Site {
         // SAFETY: the call is in progress.
         unsafe { self.tools.callers.site(self.frame) }
     }
 
     #[inline]
-    pub fn front_end(&self) -> &'a dyn FrontEnd {
+    pub(crate) fn front_end(&self) -> &'a dyn FrontEnd {
         self.front_end
     }
 
     /// The argument for the parameter at this place in the table's line.
     #[inline]
-    pub fn at(&self, position: usize) -> Argument<'a> {
+    pub(crate) fn at(&self, position: usize) -> Argument<'a> {
         let passing = self.signature.passings[position];
         Argument {
             passing,
@@ -152,11 +145,11 @@ impl<'a> Call<'a> {
     }
 
     /// The argument for the parameter that has this name in the table.
-    pub fn named(&self, name: &str) -> Option<Argument<'a>> {
+    pub(crate) fn named(&self, name: &str) -> Option<Argument<'a>> {
         self.procedure().position(name).map(|at| self.at(at))
     }
 
-    pub fn arguments(&self) -> impl Iterator<Item = Argument<'a>> {
+    pub(crate) fn arguments(&self) -> impl Iterator<Item = Argument<'a>> {
         (0..self.signature.passings.len()).map(|position| self.at(position))
     }
 }
@@ -264,7 +257,7 @@ impl<'a> Argument<'a> {
     }
 
     #[inline]
-    pub fn handle_at(self, index: usize) -> Option<usize> {
+    fn handle_at(self, index: usize) -> Option<usize> {
         let bits = self.int_at(index)?;
         Some(match self.passing.wide {
             true => bits as usize,

@@ -1,5 +1,7 @@
 //! Confines this process, and so every job that it starts.
 
+#![expect(unsafe_code, reason = "to enter a namespace")]
+
 use std::fs;
 use std::process::Command;
 

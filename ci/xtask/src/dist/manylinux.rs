@@ -10,7 +10,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 
 use super::is_on_every_system;
-use crate::workspace::find_files;
+use crate::workspace::files_under;
 
 /// Rust's standard library needs glibc 2.17.
 const OLDEST_MINOR: u32 = 17;
@@ -19,8 +19,7 @@ const PACKED_RELOCATIONS: (&str, u32) = ("GLIBC_ABI_DT_RELR", 36);
 
 /// Fails if a file needs a library that is neither in `folder` nor on every system.
 pub fn tag(folder: &Path) -> Result<String> {
-    let (mut files, mut minor) = (Vec::new(), OLDEST_MINOR);
-    find_files(folder, &mut files)?;
+    let (files, mut minor) = (files_under(folder)?, OLDEST_MINOR);
     let own: BTreeSet<_> = files.iter().filter_map(|file| file.file_name()).collect();
     for file in files.iter().filter(|file| is_elf(file)) {
         let headers = headers(file)?;

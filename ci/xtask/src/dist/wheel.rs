@@ -10,7 +10,7 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 
 use super::{VERSION, manylinux};
 use crate::packages::{self, Sign};
-use crate::workspace::{self, find_files};
+use crate::workspace::{self, files_under};
 
 /// Takes `tree` apart, and returns the wheel's path.
 pub fn pack(tree: &Path, scratch: &Path, out: &Path) -> Result<PathBuf> {
@@ -54,8 +54,7 @@ pub fn pack(tree: &Path, scratch: &Path, out: &Path) -> Result<PathBuf> {
 
 /// A wheel holds no links, and a copy of a library could put two MPIs in one process.
 fn replace_links(prefix: &Path, scratch: &Path) -> Result<()> {
-    let mut files = Vec::new();
-    find_files(prefix, &mut files)?;
+    let mut files = files_under(prefix)?;
     files.retain(|file| file.is_symlink());
     for link in files {
         let target = fs::read_link(&link)?;
@@ -88,10 +87,8 @@ fn forward(file: &Path, target: &str, scratch: &Path) -> Result<()> {
 }
 
 fn record(root: &Path) -> Result<String> {
-    let (mut files, mut lines) = (Vec::new(), String::new());
-    find_files(root, &mut files)?;
-    files.sort();
-    for file in files {
+    let mut lines = String::new();
+    for file in files_under(root)? {
         let contents = fs::read(&file)?;
         let hash = BASE64_URL_SAFE_NO_PAD.encode(hmac_sha256::Hash::hash(&contents));
         let name = file.strip_prefix(root)?.display();

@@ -7,7 +7,9 @@
 //! later constructors on that communicator draw from the batch without communicating.
 
 use std::cell::Cell;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::Hash;
+
+use weft_bootstrap::name_from;
 
 use crate::{Context, Engine};
 
@@ -43,7 +45,7 @@ impl ContextId {
     /// The first of a few ids that nobody mints, and that follow from `seed` alone. Those of two
     /// seeds meet with a chance of about 2^-56.
     pub fn hashed(seed: impl Hash) -> Self {
-        Self(PARENTLESS >> PLANE_BITS | hash(seed) >> (u64::BITS - JOB_BITS))
+        Self(PARENTLESS >> PLANE_BITS | name_from(seed) >> (u64::BITS - JOB_BITS))
     }
 
     pub fn context(self) -> Context {
@@ -68,13 +70,7 @@ pub(super) fn partitioned_plane(context: Context) -> Context {
 
 /// Where the members of a group meet when all they share is a string (MPI 5.0, 7.4.2).
 pub(super) fn meeting_place(string_tag: &[u8]) -> Context {
-    Context(PARENTLESS | hash(string_tag))
-}
-
-fn hash(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
+    Context(PARENTLESS | name_from(string_tag))
 }
 
 /// Counts the ids that this process has minted.

@@ -95,7 +95,7 @@ pub(crate) fn open(job: &Rc<Job>, settings: &Settings) -> io::Result<(Networks, 
 
     let fallback = survey.fallback();
     let mut card = Card {
-        host: rustix::system::uname().nodename().to_string_lossy().into(),
+        host: weft_bootstrap::host_name(),
         fell_back: fallback.is_some(),
         networks: Vec::new(),
     };

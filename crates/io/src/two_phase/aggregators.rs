@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use weft_core::coll::Turn;
 use weft_core::{Comm, RegionName, Result, SharedRegion, error};
 
-use crate::agreement::agree;
+use crate::agreement::{agree, verdict};
 use crate::hints::Hints;
 
 /// An aggregator's image of a window of the file, followed by a mask of the same length. The mask
@@ -59,7 +59,7 @@ impl Aggregators {
             _ => RegionName::default(),
         };
         let mut own = own.transpose();
-        agree(turn, own.as_ref().map(drop).map_err(Clone::clone), &mut []).await?;
+        agree(turn, verdict(&own), &mut []).await?;
         let names = turn.allgather_values(&[name]).await?;
         let reach = |rank: u32| {
             let area = match neighbors.binary_search(&rank) {
@@ -72,7 +72,7 @@ impl Aggregators {
             Ok(Aggregator { rank, area })
         };
         let list: Result<Vec<_>> = ranks.into_iter().map(reach).collect();
-        agree(turn, list.as_ref().map(drop).map_err(Clone::clone), &mut []).await?;
+        agree(turn, verdict(&list), &mut []).await?;
         Ok(Self {
             list: list?,
             window_len,

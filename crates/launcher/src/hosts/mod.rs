@@ -66,16 +66,12 @@ fn parse_slots(text: &str) -> Result<u32> {
     slots.with_context(|| format!("{text:?} is not a number of slots from 0 to {MAX_RANKS}"))
 }
 
-pub fn this_host() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into()
-}
-
 /// Whether a name means this host, as far as can be told without asking a name server.
 pub fn is_this_host(name: &str) -> bool {
     if let Ok(address) = name.parse::<IpAddr>() {
         return address.is_loopback() || UdpSocket::bind((address, 0)).is_ok();
     }
-    let own = this_host();
+    let own = weft_bootstrap::host_name();
     let short = own.split('.').next().unwrap_or_default();
     ["localhost", &own, short]
         .iter()

@@ -27,7 +27,7 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// Returns the exit status. The process must have only one thread.
 pub fn run(version: &OsStr) -> Result<u8> {
-    let here = hosts::this_host();
+    let here = weft_bootstrap::host_name();
     let version = version.display().to_string();
     ensure!(
         version == VERSION,
@@ -150,7 +150,7 @@ fn obey(link: File, timeout: Duration, orders: &Orders, inputs: &Sender<Vec<u8>>
 
 /// Ends the node and this process, and tells the head why in case it can still hear.
 fn abandon(cause: &str, orders: &Orders, report: impl Fn(Event)) -> ! {
-    let message = format!("{} {cause}", hosts::this_host());
+    let message = format!("{} {cause}", weft_bootstrap::host_name());
     report(Event::Failed { message, status: 1 });
     orders(Order::Kill);
     // Not a join: the other threads may be stuck writing to a dead link.

@@ -14,10 +14,10 @@ use anyhow::{Context, Result};
 
 use super::wire::{self, Down, Fragment, Listener, Setup, Up};
 use super::{HEARTBEAT, Route, input};
+use crate::output;
 use crate::plan::Plan;
 use crate::protocol::{Event, Orders, Piece};
 use crate::signals::SignalSet;
-use crate::{hosts, output};
 
 /// For srun or ssh to exit by itself once its agents have.
 const FAREWELL: Duration = Duration::from_secs(1);
@@ -184,7 +184,7 @@ impl Reader {
     }
 
     fn lose(&mut self, node: usize, cause: &str) {
-        let (here, there) = (hosts::this_host(), &self.plan.hosts[node]);
+        let (here, there) = (weft_bootstrap::host_name(), &self.plan.hosts[node]);
         let message = format!("{here} has no contact with {there}: {cause}");
         (self.report)(node, Event::Failed { message, status: 1 });
         self.finish(node);

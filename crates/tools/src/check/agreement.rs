@@ -5,7 +5,6 @@
 //! received. Only if they do not are the blocks compared one by one.
 
 use std::collections::BTreeMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -129,9 +128,7 @@ impl Part {
     fn balance(&self) -> u64 {
         let me = self.summary.place.rank;
         let weight = |from: u32, to: u32, block: Signature| {
-            let mut hasher = DefaultHasher::new();
-            (from, to, block.bytes, block.hash).hash(&mut hasher);
-            hasher.finish()
+            weft_bootstrap::name_from((from, to, block.bytes, block.hash))
         };
         let sent = self.sends.iter().map(|&(to, it)| weight(me, to, it));
         let received = self.receives.iter().map(|&(from, it)| weight(from, me, it));

@@ -102,7 +102,7 @@ impl Trace {
         if !folder.join(ENTRIES[2]).is_dir() {
             return Err(refuse(&format_args!(
                 "{} does not share it with rank 0",
-                host()
+                weft_bootstrap::host_name()
             )));
         }
         Ok(Self {
@@ -191,7 +191,7 @@ impl Trace {
         let contribution = Contribution {
             rank: Rank {
                 node: job.node_of(crew.rank()),
-                host: host(),
+                host: weft_bootstrap::host_name(),
                 domains: Level::ALL.map(|level| locality.domain(level)).into(),
                 events: events.clone().unwrap_or_default(),
                 times: [began, ended].map(|time| clock::aligned(time, offsets)),
@@ -267,8 +267,4 @@ fn caller(site: Site) -> Caller {
         ),
         _ => (source.to_string(), None),
     }
-}
-
-fn host() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into()
 }

@@ -1,5 +1,7 @@
 //! The macros of the crate `weft`, which documents them.
 
+#![forbid(unsafe_code)]
+
 use proc_macro::TokenStream;
 use proc_macro2::TokenStream as Tokens;
 use quote::{ToTokens, format_ident, quote};
