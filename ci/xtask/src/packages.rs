@@ -50,6 +50,11 @@ pub const FABRICS: &[(&str, &[Package])] = &[
     ),
 ];
 
+pub const SCALAPACK: Package = (
+    "scalapack-mpi-test",
+    Sign::Program("/usr/lib/x86_64-linux-gnu/scalapack/mpich-tests/xdlu"),
+);
+
 /// What bindgen reads headers with.
 const LIBCLANG: Package = ("libclang-dev", Sign::SharedObject("libclang"));
 

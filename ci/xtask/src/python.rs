@@ -21,7 +21,7 @@ pub fn lint() -> Result<()> {
     let cache = environment.join("mypy-cache");
     workspace::run(
         tool("mypy")
-            .args(["--strict", "examples", "--cache-dir"])
+            .args(["--strict", "examples", "benches", "--cache-dir"])
             .arg(cache),
     )
 }

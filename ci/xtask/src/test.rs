@@ -64,10 +64,7 @@ const TIERS: &[(&str, &[Package])] = &[
         "prebuilt",
         &[
             ("netpipe-mpich2", Sign::Program("NPmpich2")),
-            (
-                "scalapack-mpi-test",
-                Sign::Program("/usr/lib/x86_64-linux-gnu/scalapack/mpich-tests/xdlu"),
-            ),
+            packages::SCALAPACK,
         ],
     ),
     (

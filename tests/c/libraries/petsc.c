@@ -16,7 +16,7 @@ static PetscErrorCode fill_laplacian(DM grid, Mat matrix)
                                {.i = i, .j = j - 1}, {.i = i, .j = j + 1}};
             for (int k = 0; k < 5; k++) {
                 PetscScalar weight = k == 0 ? 4 : -1;
-                if (at[k].i >= 0 && at[k].i < SIDE && at[k].j >= 0 && at[k].j < SIDE)
+                if (at[k].i >= 0 && at[k].i < part.mx && at[k].j >= 0 && at[k].j < part.my)
                     PetscCall(MatSetValuesStencil(matrix, 1, at, 1, at + k, &weight, ADD_VALUES));
             }
         }
@@ -31,11 +31,12 @@ int main(int argc, char **argv)
     Mat matrix;
     Vec source, solution;
     KSP solver;
-    PetscInt iterations;
+    PetscInt iterations, solves = 1;
     PetscReal peak;
     PetscCall(PetscInitialize(&argc, &argv, NULL, NULL));
     PetscCall(DMDACreate2d(PETSC_COMM_WORLD, DM_BOUNDARY_NONE, DM_BOUNDARY_NONE, DMDA_STENCIL_STAR,
                            SIDE, SIDE, PETSC_DECIDE, PETSC_DECIDE, 1, 1, NULL, NULL, &grid));
+    PetscCall(DMSetFromOptions(grid));
     PetscCall(DMSetUp(grid));
     PetscCall(DMCreateMatrix(grid, &matrix));
     PetscCall(fill_laplacian(grid, matrix));
@@ -46,7 +47,9 @@ int main(int argc, char **argv)
     PetscCall(KSPSetOperators(solver, matrix, matrix));
     PetscCall(KSPSetTolerances(solver, 1e-10, 0, 1e5, 200));
     PetscCall(KSPSetFromOptions(solver));
-    PetscCall(KSPSolve(solver, source, solution));
+    PetscCall(PetscOptionsGetInt(NULL, NULL, "-solves", &solves, NULL));
+    while (solves-- > 0)
+        PetscCall(KSPSolve(solver, source, solution));
     PetscCall(KSPGetIterationNumber(solver, &iterations));
     PetscCall(VecMax(solution, NULL, &peak));
     PetscCall(PetscPrintf(PETSC_COMM_WORLD, "result: peak %.6f after %d iterations\n", peak,

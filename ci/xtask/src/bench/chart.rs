@@ -21,7 +21,12 @@ pub fn draw(folder: &Path) -> Result<()> {
         let table = fs::read_to_string(folder.join(group.name).with_extension("md")).ok()?;
         Some((group, ratios_in(&table))).filter(|(_, ratios)| !ratios.is_empty())
     };
-    let against_peers = |group: &&Group| matches!(group.timed, Timed::Rows | Timed::WholeJob);
+    let against_peers = |group: &&Group| {
+        matches!(
+            group.timed,
+            Timed::Rows | Timed::WholeJob | Timed::Prebuilt(_)
+        )
+    };
     let groups: Vec<_> = GROUPS
         .iter()
         .filter(against_peers)

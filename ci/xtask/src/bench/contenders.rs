@@ -6,6 +6,7 @@ use std::process::Command;
 use anyhow::Result;
 
 use super::groups::{Group, Link, Timed};
+use super::prebuilt::{self, Program};
 use crate::workspace;
 
 /// One way of running one MPI.
@@ -118,18 +119,20 @@ const WEFT: Recipe = Recipe {
 /// Installs into `folder` the peers that it lacks.
 pub fn install_peers(folder: &Path) -> Result<()> {
     for recipe in PEERS {
-        let prefix = folder.join(recipe.package);
-        if !prefix.join("bin/mpiexec").exists() {
-            workspace::run(
-                Command::new("micromamba")
-                    .args(["create", "--quiet", "--yes", "--channel", "conda-forge"])
-                    .arg("--prefix")
-                    .arg(prefix)
-                    .arg(format!("{}={}", recipe.package, recipe.version)),
-            )?;
-        }
+        let package = format!("{}={}", recipe.package, recipe.version);
+        install_from_conda(&folder.join(recipe.package), &[&package])?;
     }
     Ok(())
+}
+
+/// Installs `packages` and an MPI at `prefix`, unless that has one.
+pub fn install_from_conda(prefix: &Path, packages: &[&str]) -> Result<()> {
+    if prefix.join("bin/mpiexec").exists() {
+        return Ok(());
+    }
+    let mut micromamba = Command::new("micromamba");
+    micromamba.args(["create", "--quiet", "--yes", "--channel", "conda-forge"]);
+    workspace::run(micromamba.arg("--prefix").arg(prefix).args(packages))
 }
 
 /// An installed MPI with its settings.
@@ -174,7 +177,9 @@ impl Contender {
 
     pub fn takes_part_in(&self, group: &Group) -> bool {
         let needs_to_yield = group.is_crowded() && group.timed != Timed::WholeJob;
+        let needs_mpich_abi = matches!(group.timed, Timed::Prebuilt(it) if it != prebuilt::MPI4PY);
         self.flags_for(group.link).is_some()
+            && !(needs_mpich_abi && self.recipe.package == OPEN_MPI.package)
             && (!needs_to_yield || self.recipe.crowded_flags.is_some())
     }
 
@@ -198,6 +203,9 @@ impl Contender {
 
     /// Compiles the group's program from `sources` into the folder `built`.
     pub fn build(&self, group: &Group, sources: &Path, built: &Path) -> Result<()> {
+        if let Timed::Prebuilt(_) = group.timed {
+            return Ok(());
+        }
         if let Timed::RustAgainst(_) = group.timed {
             let build = ["rustc", "--release", "--package", "weft-benches"];
             // As the C programs are built, so that their loops over the data are alike.
@@ -238,6 +246,34 @@ impl Contender {
 
     /// The command that runs the group's program, and ends it after `seconds`.
     pub fn job(&self, group: &Group, built: &Path, seconds: u32) -> Command {
+        let mut job = self.launcher(group, built, seconds);
+        job.arg(self.program(group, built));
+        job
+    }
+
+    /// [`Self::job`] for a program that names another MPI. Weft's launcher sees to that itself.
+    pub fn prebuilt_job(
+        &self,
+        group: &Group,
+        (program, peers): (&Program, &Path),
+        built: &Path,
+        seconds: u32,
+    ) -> Command {
+        let mut job = self.launcher(group, built, seconds);
+        job.args(["env", "OMP_NUM_THREADS=1"]);
+        if self.recipe.package != WEFT.package {
+            let library = self.prefix.join("lib/libmpi.so").display().to_string();
+            let mut preloaded = format!("LD_PRELOAD={library}");
+            if self.recipe.package != OPEN_MPI.package {
+                preloaded += &format!(":{}", self.prefix.join("lib/libmpifort.so").display());
+            }
+            job.args([preloaded, format!("MPI4PY_LIBMPI={library}")]);
+        }
+        job.args(program.words(peers));
+        job
+    }
+
+    fn launcher(&self, group: &Group, built: &Path, seconds: u32) -> Command {
         let placement = if group.is_crowded() {
             self.recipe.crowded_flags.unwrap_or_default()
         } else {
@@ -257,7 +293,6 @@ impl Contender {
             job.args(["-x", &format!("LD_LIBRARY_PATH={}", folder.display())]);
         }
         job.args(["-n", &group.ranks.to_string()])
-            .arg(self.program(group, built))
             .current_dir(built);
         if self.is_intel() {
             job.env("I_MPI_ROOT", &self.prefix);

@@ -1,5 +1,7 @@
 //! The benchmark groups. A new one is a C file in `benches/` and a row here.
 
+use super::prebuilt::{self, Program};
+
 /// A program, the job it runs in, and the ratio that Weft aims for on it.
 pub struct Group {
     pub name: &'static str,
@@ -41,6 +43,8 @@ pub enum Timed {
     Traced,
     /// The one row is the whole job, from the start of `mpiexec` to its exit.
     WholeJob,
+    /// The rows of programs that others have built, in place of a source.
+    Prebuilt(&'static [Program]),
 }
 
 impl Group {
@@ -75,6 +79,9 @@ pub const GROUPS: &[Group] = &[
     Group { name: "rust-rma", source: "rust", ranks: 2, cpus: None, link: Link::Node, timed: Timed::RustAgainst("rma"), target: 1.0 },
     Group { name: "rust-datatype", source: "rust", ranks: 2, cpus: None, link: Link::Node, timed: Timed::RustAgainst("datatype"), target: 1.0 },
     Group { name: "rust-io", source: "rust", ranks: 2, cpus: None, link: Link::Node, timed: Timed::RustAgainst("io"), target: 1.0 },
+    Group { name: "imb", source: "", ranks: 2, cpus: None, link: Link::Node, timed: Timed::Prebuilt(prebuilt::IMB), target: 1.0 },
+    Group { name: "mpi4py", source: "", ranks: 2, cpus: None, link: Link::Node, timed: Timed::Prebuilt(prebuilt::MPI4PY), target: 1.0 },
+    Group { name: "applications", source: "", ranks: 2, cpus: None, link: Link::Node, timed: Timed::Prebuilt(prebuilt::APPLICATIONS), target: 1.0 },
     Group { name: "tracing", source: "tracing", ranks: 1, cpus: None, link: Link::Node, timed: Timed::Traced, target: 1.0 },
     Group { name: "launch", source: "launch", ranks: 8, cpus: Some(2), link: Link::Node, timed: Timed::WholeJob, target: 10.0 },
 ];

@@ -4,13 +4,14 @@ mod chart;
 mod contenders;
 mod groups;
 mod isolation;
+mod prebuilt;
 mod table;
 mod times;
 
 use std::env;
 use std::fs;
 use std::path::{self, Path, PathBuf};
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
@@ -69,6 +70,7 @@ pub fn run(options: &Options) -> Result<()> {
     };
     if options.install_peers {
         contenders::install_peers(&peers)?;
+        prebuilt::install(&peers)?;
     }
     let prefix = match &options.prefix {
         Some(prefix) => path::absolute(prefix)?,
@@ -80,6 +82,7 @@ pub fn run(options: &Options) -> Result<()> {
         built: &built,
         weft: Contender::weft(prefix, &peers),
         peers: Contender::peers(&peers),
+        peers_folder: &peers,
     };
 
     isolation::keep_to_loopback()?;
@@ -102,11 +105,15 @@ struct Bench<'a> {
     built: &'a Path,
     weft: Contender,
     peers: Vec<Contender>,
+    peers_folder: &'a Path,
 }
 
 impl Bench<'_> {
     /// Runs the group's rounds and prints its table.
     fn compare(&self, group: &Group) -> Result<()> {
+        if group.timed == Timed::Prebuilt(prebuilt::APPLICATIONS) {
+            prebuilt::prepare_applications(self.peers_folder, self.built)?;
+        }
         self.weft.build(group, self.sources, self.built)?;
         let mut weft = Times::default();
         self.run_round(&self.weft, group, &mut weft)?;
@@ -208,6 +215,17 @@ impl Bench<'_> {
 
     /// Runs the group once and adds the rows that passed their checks to `times`.
     fn run_round(&self, contender: &Contender, group: &Group, times: &mut Times) -> Result<()> {
+        if let Timed::Prebuilt(programs) = group.timed {
+            let outcomes = programs.iter().map(|program| {
+                let program_in = (program, self.peers_folder);
+                let job = contender.prebuilt_job(group, program_in, self.built, JOB_SECONDS);
+                run_job(contender, job, |printed, time| {
+                    program.read(printed, time, times)
+                })
+            });
+            // One program's failure does not keep the next from running.
+            return Vec::from_iter(outcomes).into_iter().collect();
+        }
         let mut job = contender.job(group, self.built, JOB_SECONDS);
         if let Timed::RustAgainst(rows) = group.timed {
             job.arg(rows);
@@ -222,24 +240,14 @@ impl Bench<'_> {
             let _ = fs::remove_dir_all(&trace);
             job.env("WEFT_TRACE", trace);
         }
-        let start = Instant::now();
-        let output = job.stdin(Stdio::null()).output();
-        let microseconds = start.elapsed().as_secs_f64() * 1e6;
-        let output = output.with_context(|| format!("could not start {job:?}"))?;
-
-        times.read_rows(&String::from_utf8_lossy(&output.stdout));
-        ensure!(
-            output.status.success(),
-            "{} failed ({}): {job:?}\n{}",
-            contender.name(),
-            output.status,
-            String::from_utf8_lossy(&output.stderr)
-        );
-        if group.timed == Timed::WholeJob {
-            let (kind, size) = ("start to exit".into(), format!("{} ranks", group.ranks));
-            times.add(Row { kind, size }, microseconds);
-        }
-        Ok(())
+        run_job(contender, job, |printed, microseconds| {
+            times.read_rows(printed);
+            if let (Timed::WholeJob, Some(microseconds)) = (&group.timed, microseconds) {
+                let (kind, size) = ("start to exit".into(), format!("{} ranks", group.ranks));
+                times.add(Row { kind, size }, microseconds);
+            }
+            Ok(())
+        })
     }
 
     fn saved_path(&self, peer: &Contender, group: &Group) -> PathBuf {
@@ -250,4 +258,26 @@ impl Bench<'_> {
     fn saved_times(&self, peer: &Contender, group: &Group) -> Times {
         Times::parse(&fs::read_to_string(self.saved_path(peer, group)).unwrap_or_default())
     }
+}
+
+/// Runs a job, and gives `read` what it printed and, if it succeeded, its microseconds.
+fn run_job(
+    contender: &Contender,
+    mut job: Command,
+    read: impl FnOnce(&str, Option<f64>) -> Result<()>,
+) -> Result<()> {
+    let start = Instant::now();
+    let output = job.stdin(Stdio::null()).output();
+    let microseconds = start.elapsed().as_secs_f64() * 1e6;
+    let output = output.with_context(|| format!("could not start {job:?}"))?;
+    let time = output.status.success().then_some(microseconds);
+    let outcome = read(&String::from_utf8_lossy(&output.stdout), time);
+    ensure!(
+        output.status.success(),
+        "{} failed ({}): {job:?}\n{}",
+        contender.name(),
+        output.status,
+        String::from_utf8_lossy(&output.stderr)
+    );
+    outcome
 }
