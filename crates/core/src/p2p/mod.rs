@@ -146,9 +146,8 @@ impl Exchange {
             return self.routes.release(carrier);
         }
         if header.kind == wire::PART {
-            let cost = self.take_part(from, payload);
-            self.routes.release(carrier);
-            return self.owe(from, cost);
+            self.take_part(from, payload);
+            return self.routes.release(carrier);
         }
         if header.kind == wire::FETCH {
             let place = bytemuck::try_pod_read_unaligned(payload).ok();

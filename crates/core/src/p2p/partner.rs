@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::fmt::Display;
+use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -32,7 +33,7 @@ pub struct Partner {
     pub notes: VecDeque<(Header, SmallVec<[u8; 8]>)>,
     /// Sends that were asked for their payload, and whether it may go in bulk.
     pub streams: VecDeque<(RequestId, bool)>,
-    pub assembly: Option<Assembly>,
+    pub assembly: Option<Rc<Assembly>>,
     pub failure: Option<Error>,
 }
 

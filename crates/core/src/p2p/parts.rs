@@ -1,7 +1,11 @@
 //! A long eager message, which goes through shared memory in parts so that its two copies overlap.
 //!
-//! The sender writes all parts at once, or none. So no other message of that sender comes between
-//! them, and a receive may match at any part without upsetting the order.
+//! The sender writes all parts at once, or none, so the receiver never depends on its program. The
+//! message is matched or probed by its announcement, and only parts that precede the receive are
+//! copied aside.
+
+use std::cell::RefCell;
+use std::rc::Rc;
 
 use weft_datatype::Buffer;
 use weft_transport::{Header, TryAgain};
@@ -15,10 +19,14 @@ use crate::{Process, RequestId};
 
 const SHORTEST_PART: usize = 4 << 10;
 
-/// A message of which some parts have arrived.
+/// A message of which some parts have arrived. Its sender's entry holds it until the last.
 pub struct Assembly {
-    envelope: Envelope,
-    len: usize,
+    pub len: usize,
+    progress: RefCell<Progress>,
+}
+
+#[derive(Default)]
+struct Progress {
     arrived: usize,
     receive: Option<RequestId>,
     /// What has arrived while there was no receive.
@@ -101,60 +109,56 @@ impl Exchange {
         if partner.assembly.is_some() || !(1..=2 * flow::LARGEST_WINDOW).contains(&len) {
             return self.reject(from, "an impossible start of a message in parts");
         }
-        partner.assembly = Some(Assembly {
-            envelope,
-            len,
-            arrived: 0,
-            receive: None,
-            early: Vec::new(),
-        });
+        let progress = RefCell::default();
+        let assembly = Rc::new(Assembly { len, progress });
+        partner.assembly = Some(assembly.clone());
+        match self.posted.take(envelope) {
+            Some(id) => self.deliver_parts(id, envelope, &assembly),
+            None => self.unexpected.push(envelope, Stored::InParts(assembly)),
+        }
+        self.owe(from, flow::cost(wire::EAGER, len));
     }
 
-    /// Gives the flow cost of the message if this was its last part, and otherwise 0.
-    pub(super) fn take_part(&mut self, from: Process, part: &[u8]) -> usize {
-        let partner = self.partners.get(from);
-        let Some(assembly) = partner
-            .and_then(|it| it.assembly.as_mut())
-            .filter(|it| part.len() <= it.len - it.arrived)
-        else {
-            self.reject(from, "a part of no message");
-            return 0;
+    /// Gives a receive the parts that have arrived, and the others as they do.
+    pub(super) fn deliver_parts(&mut self, id: RequestId, envelope: Envelope, assembly: &Assembly) {
+        let (request, progress) = (&mut self.requests[id], &mut *assembly.progress.borrow_mut());
+        (request.envelope, request.phase, request.len) = (envelope, Phase::Moving, assembly.len);
+        // SAFETY: a request's buffer is valid until it completes.
+        unsafe { store_what_fits(&request.buffer, 0, &std::mem::take(&mut progress.early)) };
+        progress.receive = Some(id);
+        if progress.arrived == assembly.len {
+            self.requests.complete(id);
+        } else if let Some(failure) = self.partners.failure_of(envelope.process()) {
+            self.requests.conclude(id, Err(failure));
+        }
+    }
+
+    pub(super) fn take_part(&mut self, from: Process, part: &[u8]) {
+        let fits = |it: &&Rc<Assembly>| part.len() <= it.len - it.progress.borrow().arrived;
+        let Some(partner) = self.partners.get(from) else {
+            return self.reject(from, "a part of no message");
         };
-        let (envelope, len, requests) = (assembly.envelope, assembly.len, &mut self.requests);
-        if assembly.receive.is_none()
-            && let Some(id) = self.posted.take(envelope)
-        {
-            assembly.receive = Some(id);
-            let request = &mut requests[id];
-            (request.envelope, request.phase, request.len) = (envelope, Phase::Moving, len);
-            let early = std::mem::take(&mut assembly.early);
-            // SAFETY: a request's buffer is valid until it completes.
-            unsafe { store_what_fits(&request.buffer, 0, &early) };
-        }
-        match assembly.receive {
+        let Some(assembly) = partner.assembly.as_ref().filter(fits) else {
+            return self.reject(from, "a part that fits no message");
+        };
+        let mut progress = assembly.progress.borrow_mut();
+        let (receive, arrived) = (progress.receive, progress.arrived);
+        match receive {
             // SAFETY: as above. A failure of the peer ends the assembly with the request.
-            Some(id) => unsafe { store_what_fits(&requests[id].buffer, assembly.arrived, part) },
+            Some(id) => unsafe { store_what_fits(&self.requests[id].buffer, arrived, part) },
             None => {
-                assembly.early.reserve_exact(len - assembly.arrived);
-                assembly.early.extend_from_slice(part);
+                progress.early.reserve_exact(assembly.len - arrived);
+                progress.early.extend_from_slice(part);
             }
         }
-        assembly.arrived += part.len();
-        if assembly.arrived < len {
-            return 0;
-        }
-        let early = std::mem::take(&mut assembly.early);
-        match assembly.receive {
-            Some(id) => requests.complete(id),
-            None => {
-                let message = Stored::boxed(wire::EAGER, early.into_boxed_slice());
-                self.unexpected.push(envelope, message);
-            }
-        }
-        if let Some(partner) = self.partners.get(from) {
+        progress.arrived += part.len();
+        drop(progress);
+        if arrived + part.len() == assembly.len {
             partner.assembly = None;
+            if let Some(id) = receive {
+                self.requests.complete(id);
+            }
         }
-        flow::cost(wire::EAGER, len)
     }
 }
 

@@ -30,7 +30,7 @@ impl MatchedMessage {
         let mut exchange = self.comm.engine().exchange.borrow_mut();
         let id = exchange.requests.create(Role::Receive, Some(&self.comm))?;
         exchange.requests[id].buffer = buffer;
-        exchange.deliver(id, self.envelope, self.stored.kind(), self.stored.payload());
+        exchange.deliver(id, self.envelope, &self.stored);
         drop(exchange);
         self.comm.engine().hand_over_deferred();
         Ok(id)

@@ -76,7 +76,7 @@ impl Exchange {
         let pattern = self.requests[id].envelope;
         if let Some(slot) = self.unexpected.find(pattern) {
             let (envelope, message) = self.take_unexpected(slot);
-            self.deliver(id, envelope, message.kind(), message.payload());
+            self.deliver(id, envelope, &message);
             return true;
         }
         let failure = self.partners.failure_for(&self.requests[id]);
@@ -164,9 +164,12 @@ impl Exchange {
 
     /// Gives a receive the message that it matched.
     #[inline]
-    pub(super) fn deliver(&mut self, id: RequestId, envelope: Envelope, kind: u8, payload: &[u8]) {
+    pub(super) fn deliver(&mut self, id: RequestId, envelope: Envelope, message: &Stored) {
+        let (kind, payload) = (message.kind(), message.payload());
         if kind == wire::EAGER {
             deliver_whole(&mut self.requests, id, envelope, payload);
+        } else if let Stored::InParts(assembly) = message {
+            self.deliver_parts(id, envelope, assembly);
         } else {
             let answer = self.read_offer(id, envelope, kind, payload);
             self.answer_offer(id, answer);

@@ -1,9 +1,11 @@
 //! A message that arrived before its receive, in 16 bytes plus any longer payload.
 
 use std::ptr::NonNull;
+use std::rc::Rc;
 
 use weft_datatype::Buffer;
 
+use super::parts::Assembly;
 use super::wire::{self, Offer};
 
 /// Enough for a bare offer.
@@ -21,6 +23,7 @@ pub enum Stored {
         len: u32,
         bytes: NonNull<u8>,
     },
+    InParts(Rc<Assembly>),
 }
 
 const _: () = assert!(size_of::<Option<Stored>>() == 16 && Offer::SIZE <= INLINE);
@@ -42,22 +45,19 @@ impl Stored {
             let len = payload.len() as u8;
             return Self::Inline { kind, len, bytes };
         }
-        Self::boxed(kind, payload.into())
-    }
-
-    #[inline(always)]
-    pub fn boxed(kind: u8, payload: Box<[u8]>) -> Self {
         Self::Boxed {
             kind,
             len: payload.len() as u32,
-            bytes: NonNull::from(Box::leak(payload)).cast(),
+            bytes: NonNull::from(Box::leak(Box::<[u8]>::from(payload))).cast(),
         }
     }
 
     #[inline(always)]
     pub fn kind(&self) -> u8 {
-        let (Self::Inline { kind, .. } | Self::Boxed { kind, .. }) = *self;
-        kind
+        match *self {
+            Self::Inline { kind, .. } | Self::Boxed { kind, .. } => kind,
+            Self::InParts(_) => wire::IN_PARTS,
+        }
     }
 
     #[inline(always)]
@@ -68,6 +68,7 @@ impl Stored {
             Self::Boxed { len, bytes, .. } => unsafe {
                 std::slice::from_raw_parts(bytes.as_ptr(), *len as usize)
             },
+            Self::InParts(_) => &[],
         }
     }
 
@@ -77,14 +78,22 @@ impl Stored {
     }
 
     pub fn message_len(&self) -> usize {
-        self.offer()
-            .map_or(self.payload().len(), |offer| offer.len as usize)
+        let offered = self.offer().map(|offer| offer.len as usize);
+        offered.unwrap_or(self.held_len())
+    }
+
+    #[inline(always)]
+    fn held_len(&self) -> usize {
+        match self {
+            Self::InParts(assembly) => assembly.len,
+            _ => self.payload().len(),
+        }
     }
 
     /// What it counts against the limit on unexpected messages.
     #[inline(always)]
     pub fn cost(&self) -> usize {
-        super::flow::cost(self.kind(), self.payload().len())
+        super::flow::cost(self.kind(), self.held_len())
     }
 }
 
@@ -93,7 +102,7 @@ impl Drop for Stored {
     fn drop(&mut self) {
         if let Self::Boxed { len, bytes, .. } = *self {
             let bytes = NonNull::slice_from_raw_parts(bytes, len as usize);
-            // SAFETY: these are the parts of the box that `boxed` leaked.
+            // SAFETY: these are the parts of the box that `new` leaked.
             drop(unsafe { Box::from_raw(bytes.as_ptr()) });
         }
     }

@@ -303,7 +303,10 @@ impl Board {
     /// Places a note in the ring, and returns its offset.
     fn allot(&self, step: u64, len: usize) -> Result<usize, u64> {
         assert!(len <= Self::LONGEST_NOTE);
-        let start = if self.head.get() + len > RING {
+        // Starting again in a ring that all have read keeps short notes to a few warm pages.
+        let head = self.head.get();
+        let is_read = || self.sector_steps[(head - 1) / SECTOR].get() <= self.floor.get();
+        let start = if head + len > RING || head >= SECTOR && len < stores::SHORTEST && is_read() {
             0
         } else {
             self.head.get()
