@@ -50,7 +50,7 @@ unsafe fn copy_run(from: *const u8, to: *mut u8, len: usize) {
         0 => {}
         4..8 => ends(4),
         // SAFETY: the caller's promise.
-        _ => unsafe { to.copy_from_nonoverlapping(from, len) },
+        _ => unsafe { weft_copy::copy(from, to, len) },
     }
 }
 

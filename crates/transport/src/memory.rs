@@ -157,8 +157,8 @@ impl Direction {
         // SAFETY: the caller's promise.
         unsafe {
             match self {
-                Self::Read => own.copy_from(peers, len),
-                Self::Write => own.copy_to(peers, len),
+                Self::Read => weft_copy::copy(peers, own, len),
+                Self::Write => weft_copy::copy(own, peers, len),
             }
         }
     }

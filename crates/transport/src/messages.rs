@@ -117,7 +117,7 @@ pub trait Transport {
     fn send_bytes(&mut self, link: Link, header: Header, payload: &[u8]) -> Result<(), TryAgain> {
         // SAFETY: the transport provides room for the payload.
         let mut fill =
-            |out: *mut u8| unsafe { out.copy_from_nonoverlapping(payload.as_ptr(), payload.len()) };
+            |out: *mut u8| unsafe { weft_copy::copy(payload.as_ptr(), out, payload.len()) };
         self.send(link, header, payload.len(), &mut fill)
     }
 

@@ -47,31 +47,6 @@ mod hints {
             drain();
         })
     }
-
-    /// Copies with stores that go to main memory, and orders them before later stores.
-    ///
-    /// # Safety
-    /// As for [`std::ptr::copy_nonoverlapping`].
-    pub unsafe fn copy_past_cache(from: *const u8, to: *mut u8, len: usize) {
-        use std::arch::x86_64::{_mm_loadu_si128, _mm_sfence, _mm_stream_si128};
-        const LINE: usize = 64;
-        let start = to.align_offset(LINE).min(len);
-        let end = start + (len - start) / LINE * LINE;
-        // SAFETY: all ranges lie within `len`, and the streamed lines are aligned. Memory, not the
-        // width of a store, limits the speed.
-        unsafe {
-            to.copy_from_nonoverlapping(from, start);
-            to.add(end)
-                .copy_from_nonoverlapping(from.add(end), len - end);
-            for line in (start..end).step_by(LINE) {
-                for offset in [0, 16, 32, 48].map(|part| line + part) {
-                    let bytes = _mm_loadu_si128(from.add(offset).cast());
-                    _mm_stream_si128(to.add(offset).cast(), bytes);
-                }
-            }
-            _mm_sfence();
-        }
-    }
 }
 
 #[cfg(not(target_arch = "x86_64"))]
@@ -90,13 +65,9 @@ mod hints {
     }
 
     pub use time_loads as time_stores;
-
-    pub use std::ptr::copy_nonoverlapping as copy_past_cache;
 }
 
-pub use hints::{
-    copy_past_cache, cycles, prefetch_to_read, prefetch_to_write, time_loads, time_stores,
-};
+pub use hints::{cycles, prefetch_to_read, prefetch_to_write, time_loads, time_stores};
 
 /// Keeps a value off its neighbours' lines, and off those that are prefetched with them.
 #[repr(C, align(128))]

@@ -429,7 +429,7 @@ impl Transport for Shm {
         self.send_with(link, header, len, |out| unsafe {
             match stores {
                 Some(stores) => stores.copy(from, out, len),
-                None => out.copy_from_nonoverlapping(from, len),
+                None => weft_copy::copy(from, out, len),
             }
         })
     }

@@ -12,8 +12,6 @@ use crate::cpu::{self, Apart};
 
 /// A shorter payload does not repay the fence that ends a bypass.
 pub const SHORTEST: usize = 2 << 10;
-/// A buffer this long stays in no cache, so that fetching its lines to write them is wasted.
-pub const UNCACHED: usize = 16 << 20;
 /// The most that passes through the stack on its way past the cache.
 const STAGING: usize = 32 << 10;
 /// The wait for memory at the end of a bypass. Leaving it out makes short and long payloads agree.
@@ -107,8 +105,8 @@ impl Stores {
         // SAFETY: the caller's promise.
         let copy = || unsafe {
             match self.way.get() {
-                Way::Cached => to.copy_from_nonoverlapping(from, len),
-                Way::Bypass => cpu::copy_past_cache(from, to, len),
+                Way::Cached => weft_copy::copy(from, to, len),
+                Way::Bypass => weft_copy::copy_past_cache(from, to, len),
             }
         };
         if !is_timed {
@@ -185,18 +183,6 @@ mod tests {
                 wins += u32::from(stores.way.get() == winner);
             }
             assert!(wins > 45_000, "{winner:?} was used {wins} times");
-        }
-    }
-
-    #[test]
-    fn a_bypass_copies_its_bytes_and_no_others() {
-        let from: Vec<u8> = (0..400).map(|index| (index % 251 + 1) as u8).collect();
-        for (offset, len) in (0..70).flat_map(|offset| (0..300).map(move |len| (offset, len))) {
-            let (mut to, mut expected) = (vec![0; 400], vec![0; 400]);
-            expected[offset..offset + len].copy_from_slice(&from[3..3 + len]);
-            // SAFETY: both ranges lie in their vectors.
-            unsafe { cpu::copy_past_cache(from[3..].as_ptr(), to[offset..].as_mut_ptr(), len) };
-            assert_eq!(to, expected);
         }
     }
 }

@@ -12,6 +12,8 @@ pub const MESSAGE: u16 = 0;
 pub const BULK: u16 = 1;
 /// The last frame. Without it, the end of the stream means that the peer died.
 pub const GOODBYE: u16 = 2;
+/// A head alone, to be skipped.
+pub const PADDING: u16 = 3;
 
 /// In the byte order of the hosts, which the handshake has found to be the same.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -26,6 +28,13 @@ pub struct Head {
 
 impl Head {
     pub const SIZE: usize = size_of::<Self>();
+    pub const PADDING: Self = Self {
+        form: PADDING,
+        kind: 0,
+        tag: 0,
+        key: 0,
+        len: 0,
+    };
 
     pub fn new(form: u16, header: Header, len: usize) -> Self {
         Self {

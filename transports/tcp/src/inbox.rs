@@ -49,7 +49,7 @@ impl Inbox {
     #[inline]
     pub fn next_event(&mut self, from: Process) -> io::Result<Option<Event>> {
         match self.stage {
-            Stage::Head if self.queue.len() >= Head::SIZE => self.begin_frame(from),
+            Stage::Head => self.begin_frame(from),
             Stage::Payload(head) if head.form == frame::BULK => {
                 Err(broken("a transfer that has no place"))
             }
@@ -66,7 +66,13 @@ impl Inbox {
     }
 
     fn begin_frame(&mut self, from: Process) -> io::Result<Option<Event>> {
-        let head: Head = bytemuck::pod_read_unaligned(self.queue.pop(Head::SIZE));
+        let mut head = Head::PADDING;
+        while head.form == frame::PADDING {
+            if self.queue.len() < Head::SIZE {
+                return Ok(None);
+            }
+            head = bytemuck::pod_read_unaligned(self.queue.pop(Head::SIZE));
+        }
         if !head.is_valid() {
             return Err(broken("a frame of an impossible kind or length"));
         }
@@ -103,7 +109,7 @@ impl Inbox {
         };
         let early = self.queue.pop(self.queue.len().min(head.len as usize));
         // SAFETY: the caller's promise.
-        unsafe { place.copy_from_nonoverlapping(early.as_ptr(), early.len()) };
+        unsafe { weft_copy::copy(early.as_ptr(), place, early.len()) };
         self.stage = Stage::Placed {
             place: place.wrapping_add(early.len()),
             missing: head.len as usize - early.len(),

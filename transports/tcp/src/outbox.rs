@@ -53,6 +53,14 @@ impl Outbox {
         }
     }
 
+    /// Adds the head of a payload that the kernel copies from the program's memory. That is several
+    /// times slower on some processors if it lands up to 31 bytes further into a page, as it would
+    /// for the usual buffers after one head (see `weft_copy`).
+    fn push_padded(&mut self, head: Head, spares: &mut Spares) {
+        let heads = [Head::PADDING, Head::PADDING, Head::PADDING, head];
+        self.queue.push(bytemuck::bytes_of(&heads), spares);
+    }
+
     /// Adds a frame whose payload stays where it is.
     ///
     /// # Safety
@@ -64,7 +72,7 @@ impl Outbox {
         token: Token,
         spares: &mut Spares,
     ) {
-        self.queue.push(bytemuck::bytes_of(&head), spares);
+        self.push_padded(head, spares);
         let len = head.len as usize;
         self.tail = Some(Tail { data, len, token });
     }
@@ -83,7 +91,7 @@ impl Outbox {
         payload: &[u8],
         spares: &mut Spares,
     ) -> io::Result<()> {
-        self.queue.push(bytemuck::bytes_of(&head), spares);
+        self.push_padded(head, spares);
         let taken = self.write_with(socket, payload)?;
         self.queue.push(&payload[taken..], spares);
         self.queue.recycle(spares);

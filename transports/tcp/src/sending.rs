@@ -73,7 +73,7 @@ impl Tcp {
         if !is_writable || connection.outbox.queued() + payload.len() < BATCH {
             // SAFETY: the outbox provides room for the payload.
             return self.send_copy(link, head, &mut |out| unsafe {
-                out.copy_from_nonoverlapping(payload.as_ptr(), payload.len())
+                weft_copy::copy(payload.as_ptr(), out, payload.len())
             });
         }
         if !self.admit(link)? {

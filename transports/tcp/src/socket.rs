@@ -21,7 +21,7 @@ const TCP_RTO_MAX_MS: i32 = 44;
 /// What is longer than this is sent in pieces. The kernel attends to acknowledgements between
 /// calls, which keeps less data in flight and so more of it in the caches.
 const LONG: usize = 1 << 20;
-const PIECE: usize = 65_000;
+const PIECE: usize = 260_000;
 
 /// Makes a descriptor, raising the soft limit on their number if that is in the way.
 fn with_descriptor(make: impl Fn() -> Result<OwnedFd, Errno>) -> Result<OwnedFd, Errno> {

@@ -3,8 +3,6 @@
 use std::ops::Range;
 
 use weft_datatype::Buffer;
-use weft_shm::cpu;
-use weft_shm::stores::UNCACHED;
 
 use crate::{Error, Result, error};
 
@@ -72,10 +70,7 @@ impl Span {
                 // One number is the most usual message, and a call would take longer than the copy.
                 4 => std::ptr::copy(from, to, 4),
                 8 => std::ptr::copy(from, to, 8),
-                len @ UNCACHED.. if from.addr().abs_diff(to.addr()) >= len => {
-                    cpu::copy_past_cache(from, to, len)
-                }
-                len => std::ptr::copy(from, to, len),
+                len => weft_copy::copy(from, to, len),
             }
         }
     }

@@ -1,8 +1,7 @@
 //! The receiver's side of the protocols.
 
+use weft_copy::{UNCACHED, copy_past_cache};
 use weft_datatype::Buffer;
-use weft_shm::cpu;
-use weft_shm::stores::UNCACHED;
 use weft_transport::{Header, Message, Remote, SharedMemory, Span, Started};
 
 use super::matching::{Posted, Unexpected};
@@ -289,7 +288,7 @@ impl Exchange {
         unsafe {
             let (from, len, buffer) = (payload.as_ptr(), payload.len(), &request.buffer);
             match buffer.contiguous().filter(|_| request.len >= UNCACHED) {
-                Some(start) => cpu::copy_past_cache(from, start.add(request.moved), len),
+                Some(start) => copy_past_cache(from, start.add(request.moved), len),
                 None => buffer.unpack_arrival(request.moved, from, len),
             }
         };

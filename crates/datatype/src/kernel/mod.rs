@@ -77,7 +77,7 @@ unsafe fn transfer<const PACK: bool>(piece: Piece<&Node>, at: Sides, offset: usi
         Piece::Run(_) => {
             let (to, from) = at.advance(offset as isize, 0).directed::<PACK>();
             // SAFETY: passed on from the caller.
-            return unsafe { to.copy_from_nonoverlapping(from, len) };
+            return unsafe { weft_copy::copy(from, to, len) };
         }
     };
     #[cfg(target_arch = "x86_64")]

@@ -116,7 +116,7 @@ impl Mover for Library {
     #[inline(always)]
     unsafe fn copy(to: *mut u8, from: *const u8, width: usize) {
         // SAFETY: passed on from the caller.
-        unsafe { to.copy_from_nonoverlapping(from, width) }
+        unsafe { weft_copy::copy(from, to, width) }
     }
 }
 
