@@ -245,7 +245,9 @@ impl Shm {
 
     /// Whether the link takes a short message and then `count` of up to `len` bytes, all at once.
     pub fn has_room(&mut self, link: Link, count: usize, len: usize) -> bool {
-        self.pairs[link.0 as usize].channel.has_room(count, len)
+        self.pairs[link.0 as usize]
+            .channel
+            .has_room(count + 1, count, len)
     }
 
     /// The next message. A `patient` caller is spinning, and may be told of it a moment later.

@@ -13,10 +13,10 @@ pub const BULK: u16 = 1;
 /// The last frame. Without it, the end of the stream means that the peer died.
 pub const GOODBYE: u16 = 2;
 /// A head alone, to be skipped.
-pub const PADDING: u16 = 3;
+const PADDING: u16 = 3;
 
 /// In the byte order of the hosts, which the handshake has found to be the same.
-#[derive(Clone, Copy, Pod, Zeroable)]
+#[derive(Clone, Copy, PartialEq, Pod, Zeroable)]
 #[repr(C)]
 pub struct Head {
     pub form: u16,

@@ -41,6 +41,10 @@ fn frames_in(mut stream: &[u8]) -> (Vec<Frame>, bool) {
     let mut frames = Vec::new();
     while let Some((head, rest)) = stream.split_at_checked(Head::SIZE) {
         let head: Head = bytemuck::pod_read_unaligned(head);
+        if head == Head::PADDING {
+            stream = rest;
+            continue;
+        }
         if !head.is_valid() || head.len > LONGEST_PLACED as u64 {
             return (frames, true);
         }

@@ -67,7 +67,7 @@ impl Inbox {
 
     fn begin_frame(&mut self, from: Process) -> io::Result<Option<Event>> {
         let mut head = Head::PADDING;
-        while head.form == frame::PADDING {
+        while head == Head::PADDING {
             if self.queue.len() < Head::SIZE {
                 return Ok(None);
             }

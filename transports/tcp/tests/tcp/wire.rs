@@ -129,7 +129,8 @@ fn an_impossible_frame_ends_the_link() {
         // A bulk transfer that nobody places.
         head(1, 0, 1 << 40),
         head(2, 0, 1),
-        head(3, 0, 0),
+        head(3, 0, 1),
+        head(4, 0, 0),
     ] {
         let mut relay = Relay::new();
         relay.pass_handshake();

@@ -98,6 +98,8 @@ pub(in crate::coll) struct Board {
     floor: Cell<u64>,
     /// Where in the ring the next note goes.
     head: Cell<usize>,
+    /// How much of the ring is in use. It grows only to spare a wait, so that few pages are touched.
+    lap: Cell<usize>,
     /// The last step that wrote to each sector, and to each of this rank's pair slots.
     sector_steps: [Cell<u64>; RING / SECTOR],
     pair_steps: [Cell<u64>; 2],
@@ -160,6 +162,7 @@ impl Board {
             step: Cell::new(0),
             floor: Cell::new(0),
             head: Cell::new(0),
+            lap: Cell::new(SECTOR),
             sector_steps: Default::default(),
             pair_steps: Default::default(),
             stores: Stores::new(RING),
@@ -303,20 +306,26 @@ impl Board {
     /// Places a note in the ring, and returns its offset.
     fn allot(&self, step: u64, len: usize) -> Result<usize, u64> {
         assert!(len <= Self::LONGEST_NOTE);
-        // Starting again in a ring that all have read keeps short notes to a few warm pages.
-        let head = self.head.get();
-        let is_read = || self.sector_steps[(head - 1) / SECTOR].get() <= self.floor.get();
-        let start = if head + len > RING || head >= SECTOR && len < stores::SHORTEST && is_read() {
-            0
-        } else {
-            self.head.get()
+        let (head, lap) = (self.head.get(), self.lap.get());
+        let mut start = if head + len > lap { 0 } else { head };
+        let unread = |start: usize| {
+            let entered =
+                &self.sector_steps[start.div_ceil(SECTOR)..(start + len).div_ceil(SECTOR)];
+            entered
+                .iter()
+                .map(Cell::get)
+                .find(|&step| !self.all_finished(step))
         };
-        let end = (start + len).next_multiple_of(LINE);
-        for entered in &self.sector_steps[start.div_ceil(SECTOR)..end.div_ceil(SECTOR)] {
-            if !self.all_finished(entered.get()) {
-                return Err(entered.get());
+        if let Some(step) = unread(start) {
+            // No sector beyond the lap has been written yet.
+            if lap + len > RING {
+                self.lap.set(RING);
+                return Err(step);
             }
+            start = lap;
         }
+        let end = (start + len).next_multiple_of(LINE);
+        self.lap.set(lap.max(end.next_multiple_of(SECTOR)));
         for sector in &self.sector_steps[start / SECTOR..end.div_ceil(SECTOR)] {
             sector.set(step);
         }

@@ -8,20 +8,25 @@
 //! it last. A reply is written into lines that the request has just brought over, and costs one
 //! move. Marks keep shuttle and ring in one order. [`Pallets`] do the same for payloads.
 
-use std::cell::UnsafeCell;
-use std::rc::Rc;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
+mod cell;
+mod layout;
+mod room;
 
-use weft_transport::{Header, Message, Process, TryAgain};
+use std::rc::Rc;
+use std::sync::atomic::Ordering;
+
+pub use cell::INLINE;
+use cell::{Arrival, Cell, MARK, ON_PALLET, Outside, PARITY, mark};
+pub use layout::Geometry;
+use layout::{Head, Signals};
+use weft_transport::{Header, TryAgain};
 
 use crate::assist::Claims;
-use crate::cpu::{self, Apart};
+use crate::cpu;
 use crate::pallets::{FORESEEN, Pallets};
 use crate::stores::{self, Stores};
 
 const LINE: usize = 64;
-/// The longest payload inside a cell.
-pub const INLINE: usize = 48;
 /// The shuttle's own payload area. A longer payload goes on a pallet.
 const SHUTTLE_BYTES: usize = stores::SHORTEST;
 /// From this length on, a payload that is best written past the cache takes no pallet.
@@ -38,89 +43,6 @@ const READ_AHEAD: u32 = 12;
 /// How many bytes of the next payload each end fetches.
 const WARMED_PER_SEND: u32 = 256;
 const PAYLOAD_READ_AHEAD: usize = 1024;
-
-// The bits of a cell's state. The low byte is the header's kind, and the high half is the mark:
-// the low bits of the sender's ring position, counted from one.
-const LEN_SHIFT: u32 = 8;
-const LEN_MASK: u32 = 0x3f;
-/// In place of a length: the payload lies outside, and the cell's body says where.
-const OUTSIDE: u32 = LEN_MASK;
-/// The same for a payload on a pallet.
-const ON_PALLET: u32 = OUTSIDE - 1;
-/// In the ring: the sender has used the shuttle an odd number of times. In the shuttle: the lower
-/// rank wrote it.
-const PARITY: u32 = 1 << 14;
-const MARK_SHIFT: u32 = 16;
-const MARK: u32 = !0 << MARK_SHIFT;
-
-#[repr(C, align(64))]
-struct Cell {
-    state: AtomicU32,
-    tag: UnsafeCell<u32>,
-    key: UnsafeCell<u64>,
-    body: UnsafeCell<[u64; INLINE / 8]>,
-}
-
-/// The words beside one direction's rings.
-#[repr(C)]
-struct Signals {
-    /// How far the receiver has read: cells in the low half, payload bytes in the high half.
-    consumed: Apart<AtomicU64>,
-    flags: Apart<Flags>,
-    claims: Apart<Claims>,
-}
-
-#[repr(C)]
-struct Flags {
-    /// The receiver polls this ring, so the sender need not call.
-    watched: AtomicBool,
-    /// The sender found no room, and may be asleep.
-    starved: AtomicBool,
-}
-
-/// The start of a pair's memory. The shuttle's payload, the cell rings, the byte rings and the
-/// pallets follow.
-#[repr(C)]
-struct Head {
-    directions: [Signals; 2],
-    shuttle: Apart<Cell>,
-}
-
-/// The sizes of a pair's parts, which shrink as the node gets more ranks.
-#[derive(Clone, Copy)]
-pub struct Geometry {
-    cells: u32,
-    ring_bytes: u32,
-}
-
-impl Geometry {
-    pub fn for_ranks(ranks: u32) -> Self {
-        // About 4 MiB of rings for a rank that sends to every neighbour.
-        let ring_bytes = ((4 << 20) / ranks.next_power_of_two()).clamp(16 << 10, 1 << 20);
-        let cells = (ring_bytes / 1024).clamp(64, 256);
-        Self { cells, ring_bytes }
-    }
-
-    pub fn max_payload(self) -> usize {
-        (self.ring_bytes as usize / 4).min(32 << 10)
-    }
-
-    pub fn pair_bytes(self) -> usize {
-        self.bytes_offset(2) + self.pallet_bytes()
-    }
-
-    fn pallet_bytes(self) -> usize {
-        self.ring_bytes as usize
-    }
-
-    fn cells_offset(self, direction: usize) -> usize {
-        size_of::<Head>() + SHUTTLE_BYTES + direction * self.cells as usize * LINE
-    }
-
-    fn bytes_offset(self, direction: usize) -> usize {
-        self.cells_offset(2) + direction * self.ring_bytes as usize
-    }
-}
 
 /// Which of the pair a rank is.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -142,31 +64,6 @@ struct Ring {
     shuttle_parity: u32,
 }
 
-/// A message that [`Channel::peek`] found.
-#[derive(Clone, Copy)]
-pub struct Arrival {
-    pub header: Header,
-    pub payload: *const u8,
-    pub len: usize,
-}
-
-impl Arrival {
-    #[inline(always)]
-    pub fn from(self, from: Process) -> Message {
-        let Self {
-            header,
-            payload,
-            len,
-        } = self;
-        Message {
-            from,
-            header,
-            payload,
-            len,
-        }
-    }
-}
-
 /// One rank's end of a pair.
 pub struct Channel {
     outgoing: Ring,
@@ -175,6 +72,9 @@ pub struct Channel {
     /// The positions up to which the outgoing rings are known to be free.
     cell_limit: u32,
     byte_limit: u32,
+    /// How much of the outgoing ring is in use. It grows only when that is full, so that light
+    /// traffic touches few pages.
+    lap: u32,
     shuttle: &'static Cell,
     shuttle_payload: *mut u8,
     /// What this side writes as the shuttle's [`PARITY`] bit.
@@ -198,81 +98,6 @@ pub struct Channel {
     stores: Rc<Stores>,
 }
 
-#[inline(always)]
-fn mark(position: u32) -> u32 {
-    position.wrapping_add(1) << MARK_SHIFT
-}
-
-/// Where a payload goes if it does not fit in its cell.
-struct Outside {
-    start: *mut u8,
-    /// [`OUTSIDE`] or [`ON_PALLET`].
-    form: u32,
-    /// Its end position in the ring, or its offset among the pallets.
-    place: u32,
-}
-
-impl Outside {
-    #[inline(always)]
-    fn at(start: *mut u8, place: u32) -> Self {
-        let form = OUTSIDE;
-        Self { start, form, place }
-    }
-}
-
-impl Cell {
-    /// # Safety
-    /// The receiver is done with this cell, and with `len` bytes at `outside` if they are needed.
-    #[inline(always)]
-    unsafe fn publish(
-        &self,
-        state: u32,
-        header: Header,
-        len: usize,
-        Outside { start, form, place }: Outside,
-        fill: impl FnOnce(*mut u8),
-    ) {
-        let body = self.body.get();
-        fill(if len <= INLINE { body.cast() } else { start });
-        // SAFETY: the caller's promise.
-        unsafe {
-            if len > INLINE {
-                (*body)[0] = u64::from(place) << 32 | len as u64;
-            }
-            *self.tag.get() = header.tag;
-            *self.key.get() = header.key;
-        }
-        let len = if len <= INLINE { len as u32 } else { form };
-        let state = state | len << LEN_SHIFT | u32::from(header.kind);
-        // Release: the receiver's acquire of the state sees the rest of the message.
-        self.state.store(state, Ordering::Release);
-    }
-
-    /// `locate` finds an outside payload from its form, place and length.
-    ///
-    /// # Safety
-    /// `state` was acquired from this cell and marks a new message.
-    #[inline(always)]
-    unsafe fn read(&self, state: u32, locate: impl FnOnce(u32, u32, usize) -> *mut u8) -> Arrival {
-        // SAFETY: the sender leaves the cell alone until it is consumed.
-        let (tag, key, first) =
-            unsafe { (*self.tag.get(), *self.key.get(), (*self.body.get())[0]) };
-        let (payload, len) = match state >> LEN_SHIFT & LEN_MASK {
-            form @ ON_PALLET.. => {
-                let len = first as u32 as usize;
-                (locate(form, (first >> 32) as u32, len).cast_const(), len)
-            }
-            len => (self.body.get().cast_const().cast(), len as usize),
-        };
-        let kind = state as u8;
-        Arrival {
-            header: Header { kind, tag, key },
-            payload,
-            len,
-        }
-    }
-}
-
 impl Channel {
     /// # Safety
     /// `base` is the pair's memory, zero before either end used it. It outlives the channel, and
@@ -294,6 +119,7 @@ impl Channel {
             geometry,
             cell_limit: geometry.cells,
             byte_limit: geometry.ring_bytes,
+            lap: 2 * geometry.max_payload() as u32,
             shuttle: &head.shuttle.0,
             shuttle_payload: base.wrapping_add(size_of::<Head>()),
             // A zeroed shuttle reads as the upper rank's, so it and a lone rank ignore it.
@@ -337,11 +163,7 @@ impl Channel {
         if let Some(offset) = pallet {
             self.pallets.give(offset, len);
             self.stores.count_elsewhere(len);
-            outside = Outside {
-                start: self.first_pallet.wrapping_add(offset),
-                form: ON_PALLET,
-                place: offset as u32,
-            };
+            outside = Outside::on_pallets(self.first_pallet, offset);
         }
         // SAFETY: this end holds the shuttle or the pallet, and has just reserved the rest.
         unsafe { cell.publish(mark(position) | parity, header, len, outside, fill) };
@@ -373,43 +195,6 @@ impl Channel {
     fn pallet_for(&self, len: usize) -> Option<usize> {
         let suits = len >= SHUTTLE_BYTES && (len < STREAMED || self.stores.is_through_cache());
         suits.then(|| self.pallets.find(len))?
-    }
-
-    /// Takes over the lines that the next messages will fill, if they are like the last one.
-    #[inline(always)]
-    fn prefetch_room(&mut self, position: u32, len: usize) {
-        let ring = &self.outgoing;
-        let ahead = self.cell(ring, position.wrapping_add(WRITE_AHEAD));
-        cpu::prefetch_to_write(std::ptr::from_ref(ahead).cast());
-        if len > INLINE && self.stores.wants_warm_lines(len) {
-            self.to_warm = (self.to_warm + len as u32).min(self.geometry.ring_bytes / 2);
-            self.warm(WARMED_PER_SEND);
-        }
-    }
-
-    /// Takes over up to `most` more bytes of the outgoing ring, so that later sends write to this
-    /// core's own cache. False if none are left to take.
-    #[inline(never)]
-    pub fn warm(&mut self, most: u32) -> bool {
-        let ring = &self.outgoing;
-        if (self.warm_position.wrapping_sub(ring.byte_position) as i32) < 0 {
-            self.warm_position = ring.byte_position;
-        }
-        let wanted = self.to_warm.min(most);
-        let free = self.byte_limit.wrapping_sub(self.warm_position);
-        for offset in (0..wanted.min(free)).step_by(LINE) {
-            cpu::prefetch_to_write(self.byte(ring, self.warm_position.wrapping_add(offset)));
-        }
-        self.warm_position = self
-            .warm_position
-            .wrapping_add(wanted.min(free).next_multiple_of(LINE as u32));
-        self.to_warm -= wanted.min(free);
-        if free < wanted {
-            let limit = self.byte_limit;
-            self.refresh_limits();
-            return self.byte_limit != limit;
-        }
-        self.to_warm != 0
     }
 
     /// Fetches later messages while this one is handled.
@@ -465,62 +250,6 @@ impl Channel {
                 .cells
                 .add((position & (self.geometry.cells - 1)) as usize)
         }
-    }
-
-    /// Takes the next cell and, for a long payload, ring bytes.
-    #[inline(always)]
-    fn reserve(&mut self, len: usize) -> Result<Outside, TryAgain> {
-        let (size, mut start) = (self.geometry.ring_bytes, self.outgoing.byte_position);
-        let mut end = start;
-        if len > INLINE {
-            let len = len.next_multiple_of(LINE) as u32;
-            // A payload never wraps.
-            if (start & (size - 1)) + len > size {
-                start = (start | (size - 1)).wrapping_add(1);
-            }
-            end = start.wrapping_add(len);
-        }
-        if !self.fits(end) {
-            self.find_room(end)?;
-        }
-        self.outgoing.cell_position = self.outgoing.cell_position.wrapping_add(1);
-        self.outgoing.byte_position = end;
-        Ok(Outside::at(self.byte(&self.outgoing, start), end))
-    }
-
-    #[inline(always)]
-    fn fits(&self, end: u32) -> bool {
-        self.outgoing.cell_position != self.cell_limit
-            && self.byte_limit.wrapping_sub(end) as i32 >= 0
-    }
-
-    /// Whether a short message and `count` of up to `len` bytes would all be taken.
-    pub fn has_room(&mut self, count: usize, len: usize) -> bool {
-        // A wrap wastes less than one payload.
-        let bytes = (count + 1).saturating_mul(len.next_multiple_of(LINE));
-        let fits = |channel: &Self| {
-            let ring = &channel.outgoing;
-            count < channel.cell_limit.wrapping_sub(ring.cell_position) as usize
-                && bytes <= channel.byte_limit.wrapping_sub(ring.byte_position) as usize
-        };
-        fits(self) || {
-            self.refresh_limits();
-            fits(self)
-        }
-    }
-
-    #[cold]
-    fn find_room(&mut self, end: u32) -> Result<(), TryAgain> {
-        self.refresh_limits();
-        self.fits(end).then_some(()).ok_or(TryAgain)
-    }
-
-    fn refresh_limits(&mut self) {
-        let signals = self.outgoing.signals;
-        // Acquire: the receiver's reads happen before the space is written again.
-        let consumed = signals.consumed.0.load(Ordering::Acquire);
-        self.cell_limit = (consumed as u32).wrapping_add(self.geometry.cells);
-        self.byte_limit = ((consumed >> 32) as u32).wrapping_add(self.geometry.ring_bytes);
     }
 
     /// The next message. A `patient` caller is spinning, and will look again soon.
