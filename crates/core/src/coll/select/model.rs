@@ -38,10 +38,11 @@ const BOARD: Prices = Prices {
     message: 0.04,
     byte: 1.0 / 10e3,
 };
+/// For data that was just written, and so comes from another core's cache.
 const SINGLE_COPY: Prices = Prices {
     round: 0.15,
     message: 1.4,
-    byte: 1.0 / 10e3,
+    byte: 1.0 / 6e3,
 };
 /// With more ranks than cores, each round lasts until the others on the core have had their turn.
 const CROWDED_ROUND: f64 = 6.0;
