@@ -75,6 +75,8 @@ pub struct Channel {
     /// How much of the outgoing ring is in use. It grows only when that is full, so that light
     /// traffic touches few pages.
     lap: u32,
+    /// The last turn of that ring in which a payload found no room.
+    short_in: Option<u32>,
     shuttle: &'static Cell,
     shuttle_payload: *mut u8,
     /// What this side writes as the shuttle's [`PARITY`] bit.
@@ -129,6 +131,7 @@ impl Channel {
             quiet_cycles: QUIET_CYCLES,
             untimed_returns: TIMED_RETURNS,
             foreseen_len: 0,
+            short_in: None,
             warm_position: 0,
             to_warm: 0,
             peeked_shuttle: false,

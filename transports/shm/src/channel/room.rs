@@ -101,8 +101,13 @@ impl Channel {
             return true;
         }
         self.refresh_limits();
+        let lap = self.lap;
         while !fit(self) {
-            if self.lap == size || !self.fits(cells, self.outgoing.byte_position) {
+            if self.lap == size {
+                // Retries within one turn of the ring are one shortage.
+                let turn = self.outgoing.byte_position / size;
+                let is_new = self.short_in.replace(turn) != Some(turn);
+                self.lap = size.min(lap << u32::from(is_new));
                 return false;
             }
             self.lap *= 2;
