@@ -217,7 +217,7 @@ pub fn each_chunk_of_a_shared_copy_is_copied_once() {
         let (same, copy) = (claims.clone(), copier(0));
         let owner = spawn(move || same.help(&plea(0), copy));
         for ticket in [0, 1] {
-            assert!(claims.lead(&plea(ticket), copier(ticket)));
+            assert!(claims.lead(&plea(ticket), copier(ticket)).is_whole);
             assert_eq!(copies[ticket as usize].each_ref().map(Plain::get), [1; 4]);
             claims.open(&plea(ticket + 1));
         }

@@ -51,6 +51,13 @@ impl Plea {
     }
 }
 
+/// How a copy went for its asker.
+pub struct Led {
+    pub is_whole: bool,
+    /// The owner finished later.
+    pub had_to_wait: bool,
+}
+
 /// Who copies which chunk.
 #[repr(C)]
 pub struct Claims {
@@ -87,8 +94,8 @@ impl Claims {
         })
     }
 
-    /// The asker's part. Returns once nobody touches the buffers: true if all was copied.
-    pub fn lead(&self, plea: &Plea, mut copy: impl FnMut(Range<usize>) -> bool) -> bool {
+    /// The asker's part. Returns once nobody touches the buffers.
+    pub fn lead(&self, plea: &Plea, mut copy: impl FnMut(Range<usize>) -> bool) -> Led {
         let mut whole = copy(plea.chunk(0));
         let owners_first = loop {
             match self.take(plea, 1 << INDEX_BITS) {
@@ -111,7 +118,10 @@ impl Claims {
             }
         };
         let owners_part = plea.chunk(owners_first).start..plea.len;
-        whole && (finished < FAILED || copy(owners_part))
+        Led {
+            is_whole: whole && (finished < FAILED || copy(owners_part)),
+            had_to_wait: spins > 0,
+        }
     }
 
     /// The owner's part.

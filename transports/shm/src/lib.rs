@@ -69,6 +69,7 @@ struct Pair {
     /// A send failed since this rank last slept.
     starved: bool,
     last_ticket: u32,
+    extra_parts: usize,
     _memory: MmapRaw,
 }
 
@@ -183,6 +184,7 @@ impl Shm {
             watched: false,
             starved: false,
             last_ticket: 0,
+            extra_parts: memory::FIRST_EXTRA_PARTS,
             _memory: memory,
         });
         self.links[rank as usize] = Some(link);

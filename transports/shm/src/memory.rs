@@ -19,9 +19,12 @@ const PLEA: Header = Header {
 };
 /// Below this, one system call is done before a second rank could start on its half.
 const MIN_ASSISTED: usize = 16 << 10;
-/// What a rank copies through a mapping while the other gets a system call under way. The call then
-/// copies about a third slower, which the asker's further fifth of the bytes evens out.
+/// What a rank copies through a mapping while the other gets a system call under way.
 const MAPPED_HEAD_START: usize = 24 << 10;
+/// The call also copies more slowly, by a factor that depends on the machine. So the asker takes a
+/// further number of these parts of the rest, which it raises whenever it has had to wait.
+const PARTS: usize = 32;
+pub const FIRST_EXTRA_PARTS: usize = PARTS / 4;
 const MIN_ASSISTED_MAPPED: usize = 64 << 10;
 
 fn part(base: usize, range: &Range<usize>) -> [Span; 1] {
@@ -111,7 +114,7 @@ impl Shm {
             )
         };
         started(match plea {
-            Some(plea) => claims.lead(&plea, copy),
+            Some(plea) => claims.lead(&plea, copy).is_whole,
             None => copy(0..local.len),
         })
     }
@@ -185,13 +188,16 @@ impl SharedMemory for Shm {
         if local.len >= MIN_ASSISTED_MAPPED
             && self.is_polling(peer)
             && let Ok(link) = self.connect(peer)
-            && let head_start = (MAPPED_HEAD_START + local.len / 5).next_multiple_of(64)
+            && let parts = self.pairs[link.0 as usize].extra_parts
+            && let extra = (local.len - MAPPED_HEAD_START) / PARTS * parts
+            && let head_start = (MAPPED_HEAD_START + extra).next_multiple_of(64)
             && let Some(plea) = self.plead(link, direction, local, shared.in_owner, head_start)
         {
-            self.pairs[link.0 as usize]
-                .channel
-                .own_claims()
-                .lead(&plea, copy);
+            let pair = &mut self.pairs[link.0 as usize];
+            pair.extra_parts = match pair.channel.own_claims().lead(&plea, copy).had_to_wait {
+                true => (parts + 2).min(PARTS - 1),
+                false => parts.saturating_sub(1),
+            };
         } else {
             copy(0..local.len);
         }
