@@ -95,3 +95,9 @@ fn first_allowed_cpus(count: usize) -> String {
     let cpus = (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu));
     Vec::from_iter(cpus.take(count).map(|cpu| cpu.to_string())).join(",")
 }
+
+#[test]
+fn long_sends_end_without_their_receivers_calls() {
+    let program = Program::new("faults/long_sends_on_a_node.c");
+    program.job(2).passes();
+}

@@ -72,7 +72,7 @@ settings! {
     profile: bool = "WEFT_PROFILE", "0";
     /// Reports errors in the program's use of MPI, such as deadlocks and mismatched types.
     check: bool = "WEFT_CHECK", "0";
-    /// Long messages on a node go straight from one process to the other, where the system allows.
+    /// Long messages on a node may go straight from one process to the other, where the system allows.
     single_copy: bool = "WEFT_SINGLE_COPY", "1";
     /// How much memory a rank gives to messages that arrive before their receive. Beyond it,
     /// payloads stay with their senders.

@@ -1,27 +1,9 @@
 /* A message that has been started arrives while its sender makes no further MPI call (3.7.4). */
+#include "outside_mpi.h"
 #include "p2p.h"
 #include "single_copy.h"
 
 #include <unistd.h>
-
-static const char *const flag_file = "received";
-
-/* The receiver answers through the file system, since an MPI call would make progress. */
-static void compute_until_received(void)
-{
-    for (int waited_ms = 0; unlink(flag_file) != 0; waited_ms++) {
-        if (waited_ms == 20000)
-            FAIL("the message did not arrive while its sender computed");
-        usleep(1000);
-    }
-}
-
-static void announce_received(void)
-{
-    FILE *file = fopen(flag_file, "w");
-    CHECK(file);
-    fclose(file);
-}
 
 static void send_then_compute(int messages, int bytes)
 {
@@ -30,7 +12,7 @@ static void send_then_compute(int messages, int bytes)
         MPI_Request *requests = calloc(messages, sizeof *requests);
         for (int i = 0; i < messages; i++)
             MPI_Isend(data, bytes, MPI_BYTE, 1, 1, WORLD, &requests[i]);
-        compute_until_received();
+        compute_until_done();
         MPI_Waitall(messages, requests, MPI_STATUSES_IGNORE);
         free(requests);
         free(data);
@@ -39,7 +21,7 @@ static void send_then_compute(int messages, int bytes)
         usleep(10000);
         for (int i = 0; i < messages; i++)
             receive_pattern(bytes, 0, 1);
-        announce_received();
+        announce_done();
     }
     MPI_Barrier(WORLD);
 }
@@ -68,12 +50,12 @@ static void strided_message(void)
         for (int i = 0; i < 2 * COUNT; i++)
             data[i] = i;
         MPI_Isend(data, 1, alternate, 1, 1, WORLD, &request);
-        compute_until_received();
+        compute_until_done();
         MPI_Wait(&request, MPI_STATUS_IGNORE);
         MPI_Type_free(&alternate);
     } else {
         MPI_Recv(data, COUNT, MPI_INT, 0, 1, WORLD, MPI_STATUS_IGNORE);
-        announce_received();
+        announce_done();
         for (int i = 0; i < COUNT; i++)
             CHECK_EQ(data[i], 2 * i);
     }
@@ -89,13 +71,13 @@ static void persistent_message(void)
         /* Lets the helper thread of the earlier cases go back to sleep. */
         usleep(100000);
         MPI_Start(&request);
-        compute_until_received();
+        compute_until_done();
         MPI_Wait(&request, MPI_STATUS_IGNORE);
         MPI_Request_free(&request);
         free(data);
     } else {
         receive_pattern(LARGE, 0, 1);
-        announce_received();
+        announce_done();
     }
 }
 
@@ -106,13 +88,13 @@ static void buffered_message(void)
         void *buffer = malloc(size), *data = new_pattern(LARGE, 1);
         MPI_Buffer_attach(buffer, size);
         MPI_Bsend(data, LARGE, MPI_BYTE, 1, 1, WORLD);
-        compute_until_received();
+        compute_until_done();
         MPI_Buffer_detach(&buffer, &size);
         free(buffer);
         free(data);
     } else {
         receive_pattern(LARGE, 0, 1);
-        announce_received();
+        announce_done();
     }
 }
 

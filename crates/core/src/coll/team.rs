@@ -84,10 +84,12 @@ impl<'a> Peers<'a> {
             engine,
             context,
             tag,
+            blocking,
             ..
         } = self.channel;
+        let to = self.group.process(self.unrooted(to));
         // SAFETY: the buffer is valid until the algorithm returns, which awaits the transfer first.
-        unsafe { engine.send(self.group.process(self.unrooted(to)), context, tag, buffer) }
+        unsafe { engine.send(to, context, tag, buffer, blocking) }
     }
 
     #[inline]

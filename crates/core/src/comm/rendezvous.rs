@@ -62,7 +62,7 @@ impl Channel<'_> {
     async fn send<T: Pod>(self, to: Process, values: &[T]) -> Result<()> {
         let buffer = Buffer::bytes(values.as_ptr().cast(), size_of_val(values));
         // SAFETY: `values` stays borrowed until the transfer has ended.
-        unsafe { self.engine.send(to, self.context, self.tag, buffer) }
+        unsafe { self.engine.send(to, self.context, self.tag, buffer, false) }
             .await
             .map(drop)
     }

@@ -196,9 +196,23 @@ impl Comm {
         mode: Mode,
     ) -> Result<()> {
         // SAFETY: the request completes before this returns.
-        let id = unsafe { self.post_send(envelope, data, mode, true) }?;
-        self.engine().exchange.borrow_mut().chooser.end_burst();
-        self.engine().wait(id)?.into_result().map(drop)
+        let start = || unsafe { self.post_send(envelope, data.clone(), mode, true) };
+        let (engine, mut id) = (self.engine(), start()?);
+        engine.exchange.borrow_mut().chooser.end_burst();
+        if mode == Mode::Standard && engine.withdraws_untaken_fetch(id)? {
+            engine.finish(id);
+            // SAFETY: the caller's promise.
+            if unsafe {
+                engine
+                    .exchange
+                    .borrow_mut()
+                    .try_to_part_with(envelope, &data)
+            } {
+                return Ok(());
+            }
+            id = start()?;
+        }
+        engine.wait(id)?.into_result().map(drop)
     }
 
     /// # Safety
@@ -292,8 +306,7 @@ impl Comm {
         let id = exchange.requests.create(Role::Receive, Some(self))?;
         // SAFETY: the caller's promise.
         unsafe { exchange.post_receive(id, pattern, buffer) };
-        // The answer to an offer may have found no room.
-        let answered = exchange.has_backlog();
+        let answered = exchange.has_open_answers();
         drop(exchange);
         if answered {
             self.engine().hand_over_deferred();

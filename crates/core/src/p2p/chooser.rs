@@ -8,8 +8,6 @@
 
 use std::time::Instant;
 
-use super::flow;
-
 /// A way is used for a run of this many bursts. The first few are not judged, since they find the
 /// caches as the other way left them, and nor is the slowest, which may have been interrupted.
 const RUN: u32 = 6;
@@ -120,19 +118,13 @@ impl Chooser {
             return class.way;
         }
         let (number, start, bytes) = (self.bursts, Instant::now(), len);
-        let Some(last) = class.burst.replace(Burst {
+        if let Some(last) = class.burst.replace(Burst {
             number,
             start,
             bytes,
-        }) else {
-            // A program that counts on buffering then hangs at once, and not in some later trial.
-            return if len <= flow::LARGEST_WINDOW {
-                Way::Fetch
-            } else {
-                class.way
-            };
-        };
-        class.record((start - last.start).as_secs_f32() / last.bytes as f32);
+        }) {
+            class.record((start - last.start).as_secs_f32() / last.bytes as f32);
+        }
         class.way
     }
 }

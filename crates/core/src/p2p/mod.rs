@@ -61,6 +61,8 @@ pub(crate) struct Exchange {
     backlog: Vec<Process>,
     /// Offers that are not answered yet.
     open_offers: usize,
+    /// What neighbours were asked to stream and have not. They cannot finish unless this rank polls.
+    asked_bytes: usize,
     memos: memo::Memos,
 }
 
@@ -79,6 +81,7 @@ impl Exchange {
             ports: knock::Ports::default(),
             backlog: Vec::new(),
             open_offers: 0,
+            asked_bytes: 0,
             memos: memo::Memos::default(),
         }
     }
@@ -86,7 +89,7 @@ impl Exchange {
     /// Whether a peer may be held up until this rank polls again.
     #[inline(always)]
     pub fn has_deferred(&self) -> bool {
-        !self.backlog.is_empty() || self.open_offers != 0
+        !self.backlog.is_empty() || self.open_offers | self.asked_bytes != 0
     }
 
     #[inline(always)]
@@ -94,9 +97,10 @@ impl Exchange {
         !self.backlog.is_empty() || !self.requests.retired.is_empty()
     }
 
+    /// Whether an answer to an offer has found no room, or has started a stream.
     #[inline(always)]
-    pub fn has_backlog(&self) -> bool {
-        !self.backlog.is_empty()
+    pub fn has_open_answers(&self) -> bool {
+        !self.backlog.is_empty() || self.asked_bytes != 0
     }
 
     /// Whether more messages are awaited.
@@ -142,6 +146,9 @@ impl Exchange {
             return self.owe(from, flow::cost(header.kind, payload.len()));
         }
         if header.kind == wire::DATA {
+            if carrier == Carrier::Shm {
+                self.asked_bytes = self.asked_bytes.saturating_sub(payload.len());
+            }
             self.take_fragment(from, header, payload);
             return self.routes.release(carrier);
         }

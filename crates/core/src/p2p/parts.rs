@@ -6,18 +6,22 @@
 
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::time::{Duration, Instant};
 
 use weft_datatype::Buffer;
 use weft_transport::{Header, TryAgain};
 
+use super::chooser::Way;
 use super::partner::Partner;
 use super::stored::Stored;
 use super::{Envelope, Exchange, flow, wire};
 use crate::request::Phase;
 use crate::routes::{Carrier, Routes};
-use crate::{Process, RequestId};
+use crate::{Engine, Process, RequestId, RequestState, Result};
 
 const SHORTEST_PART: usize = 4 << 10;
+/// How long a blocked sender gives its receiver to fetch a message that could go in parts.
+const PATIENCE: Duration = Duration::from_millis(1);
 
 /// A message of which some parts have arrived. Its sender's entry holds it until the last.
 pub struct Assembly {
@@ -159,6 +163,29 @@ impl Exchange {
                 self.requests.complete(id);
             }
         }
+    }
+}
+
+impl Engine {
+    /// Takes back a blocked send that was only offered because fetches are the chosen way, if nobody
+    /// receives it. A program that counts on buffering would otherwise hang in some late trial.
+    pub(super) fn withdraws_untaken_fetch(&self, id: RequestId) -> Result<bool> {
+        let exchange = self.exchange.borrow();
+        let request = &exchange.requests[id];
+        let is_trial = request.phase != Phase::Complete
+            && request.way == Way::Fetch
+            && request.buffer.len() <= flow::LARGEST_WINDOW;
+        let peer = request.envelope.process();
+        drop(exchange);
+        if !is_trial || !self.shares_memory_with(peer) {
+            return Ok(false);
+        }
+        let since = Instant::now();
+        let is_over = || !matches!(self.request_state(id), Ok(RequestState::Pending));
+        self.wait_on(Some(id), || is_over() || since.elapsed() > PATIENCE);
+        self.cancel(id)?;
+        self.wait_for(id)?;
+        Ok(self.exchange.borrow().requests[id].cancelled)
     }
 }
 

@@ -60,7 +60,7 @@ impl Exchange {
 }
 
 impl Engine {
-    /// Starts a standard send.
+    /// Starts a standard send. It `is_awaited` unless the program may compute before it completes.
     ///
     /// # Safety
     /// `data` stays readable until the transfer completes or is dropped.
@@ -71,6 +71,7 @@ impl Engine {
         context: Context,
         tag: i32,
         data: Buffer,
+        is_awaited: bool,
     ) -> Transfer<'_> {
         let (envelope, mut exchange) =
             (Envelope::new(context, to, tag), self.exchange.borrow_mut());
@@ -80,8 +81,7 @@ impl Engine {
         }
         let created = exchange.requests.create(Role::Send(Mode::Standard), None);
         let posted = created.inspect(|&id| {
-            // An algorithm needs its rank to the end in any case.
-            exchange.requests[id].is_awaited = true;
+            exchange.requests[id].is_awaited = is_awaited;
             // SAFETY: the caller's promise.
             unsafe { exchange.post_send(id, envelope, data) }
         });

@@ -225,9 +225,9 @@ impl Exchange {
             },
             _ => Started::Refused,
         };
-        match (answer, started) {
-            (Answer::Taken, _) => {}
-            (_, Started::Refused) => self.routes.tally.streamed_bytes += len as u64,
+        match (answer, started, route.carrier) {
+            (_, Started::Refused, Carrier::Shm) => self.asked_bytes += len,
+            (_, Started::Refused, _) | (Answer::Taken, ..) => {}
             _ => self.routes.tally.fetched_bytes += len as u64,
         }
         match started {
@@ -248,9 +248,8 @@ impl Exchange {
     pub(super) fn fetch_after_all(&mut self, from: Process, header: Header, place: Option<Remote>) {
         match (self.expecting(from, header, 0), place) {
             (Some(id), Some(place)) => {
-                let tally = &mut self.routes.tally;
-                let counted = self.requests[id].accepted() as u64;
-                tally.streamed_bytes = tally.streamed_bytes.saturating_sub(counted);
+                let unsent = self.requests[id].accepted();
+                self.asked_bytes = self.asked_bytes.saturating_sub(unsent);
                 self.answer_offer(id, Answer::Fetch(place));
             }
             (Some(_), None) => self.reject(from, "a malformed place"),
@@ -293,6 +292,7 @@ impl Exchange {
             }
         };
         request.moved += payload.len();
+        self.routes.tally.streamed_bytes += payload.len() as u64;
         if request.moved == request.accepted() {
             self.requests.complete(id);
         }
@@ -321,6 +321,8 @@ impl Exchange {
             request.moved += len;
             if header.kind == wire::EAGER {
                 self.owe(from, flow::cost(wire::EAGER, len));
+            } else {
+                self.routes.tally.streamed_bytes += len as u64;
             }
         }
     }

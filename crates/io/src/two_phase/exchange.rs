@@ -155,7 +155,7 @@ impl Round<'_> {
         // SAFETY: each caller keeps the buffer's memory until the transfer is complete or dropped.
         unsafe {
             match sends {
-                true => engine.send(peer, comm.context(), tag as i32, buffer),
+                true => engine.send(peer, comm.context(), tag as i32, buffer, true),
                 false => engine.receive(peer, comm.context(), tag as i32, buffer),
             }
         }

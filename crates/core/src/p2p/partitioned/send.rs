@@ -71,7 +71,7 @@ impl Comm {
         if let Some(dest) = dest {
             let message = Buffer::bytes((&raw const terms).cast(), size_of::<Terms>());
             // SAFETY: a transfer that is dropped goes on from a copy.
-            drop(unsafe { engine.send(dest, self.partitioned_context(), tag, message) });
+            drop(unsafe { engine.send(dest, self.partitioned_context(), tag, message, false) });
             engine.hand_over_deferred();
         }
         engine.persistent(self, Role::Other, Recipe::PartitionedSend(send))
@@ -186,8 +186,9 @@ impl PartitionedSend {
             sent.expect("only a buffered send fails to start");
         } else {
             // SAFETY: the caller's promise.
-            let sent =
-                unsafe { engine.send(dest, Context(self.terms.context), piece as i32, data) };
+            let sent = unsafe {
+                engine.send(dest, Context(self.terms.context), piece as i32, data, false)
+            };
             let pending = sent.into_pending().transpose();
             self.under_way.borrow_mut().extend(pending);
             if is_last {
