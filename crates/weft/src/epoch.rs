@@ -173,6 +173,17 @@ impl<T: Data, M> Window<T, M> {
     }
 }
 
+/// ```
+/// # weft::launch(2, |world| {
+/// let rank = world.rank();
+/// weft::Window::allocate(world, 1)?.fence(|epoch| {
+///     epoch.put(&rank, 1 - rank, 0)?;
+///     epoch.fence()?;
+///     assert_eq!(epoch.memory().load(0)?, 1 - rank);
+///     Ok(())
+/// })?;
+/// # Ok::<_, weft::Error>(()) }).unwrap();
+/// ```
 impl<'epoch, T: Data> Epoch<'epoch, '_, T> {
     /// This rank's own items.
     pub fn memory(&self) -> Memory<'epoch, T> {

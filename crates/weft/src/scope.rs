@@ -276,6 +276,17 @@ pub struct Receive<'scope, B: ?Sized> {
     borrow: PhantomData<&'scope mut B>,
 }
 
+/// ```
+/// # weft::run(|world| {
+/// let mut room = 7;
+/// weft::scope(|scope| {
+///     let unmatched = world.start_receive(scope, &mut room, 0, 0)?;
+///     assert!(!unmatched.is_complete());
+///     assert_eq!(unmatched.cancel()?, (&mut 7, None));
+///     Ok(())
+/// })?;
+/// # Ok::<_, weft::Error>(()) }).unwrap();
+/// ```
 impl<'scope, B: ?Sized> Receive<'scope, B> {
     /// Drives communication once, and tells whether [`wait`](Self::wait) would return at once.
     pub fn is_complete(&self) -> bool {
