@@ -4,11 +4,18 @@ use std::collections::VecDeque;
 
 use weft_datatype::Buffer;
 
-use super::{Envelope, Exchange, wire};
-use crate::RequestId;
+use super::stored::Stored;
+use super::wire::{self, Offer};
+use super::{Envelope, Exchange};
 use crate::request::{Phase, Request, Role};
+use crate::{Engine, Process, RequestId};
 
 impl Request {
+    /// Whether its receiver has been told where to fetch it, and still may.
+    fn is_lent(&self) -> bool {
+        self.phase == Phase::Offered && self.registration.is_some()
+    }
+
     /// Moves the operation onto memory of its own. A send takes its payload along.
     ///
     /// # Safety
@@ -81,9 +88,26 @@ impl Exchange {
         }
     }
 
-    /// Makes a pending transfer let go of its buffer, which is about to be freed.
-    #[cold]
-    pub fn disown(&mut self, id: RequestId) {
+    /// An offer that has matched needs no answer here, as its receive gives one.
+    pub(super) fn forget_place(&mut self, envelope: Envelope, request: u32) {
+        if let Some(slot) = self.unexpected.find_offer(envelope, request) {
+            let (_, offer) = self.unexpected.get(slot);
+            let bare = Stored::new(wire::BARE_OFFER, &offer.payload()[..Offer::SIZE]);
+            self.unexpected.replace(slot, bare);
+            let recalled = wire::header(wire::RECALLED, request, 0);
+            self.note(envelope.process(), recalled, &[]);
+        }
+    }
+
+    pub(super) fn end_loan(&mut self, from: Process, id: RequestId) {
+        let is_theirs = |it: &mut Request| it.is_lent() && it.envelope.process() == from;
+        if self.requests.find(id).is_some_and(is_theirs) {
+            self.deregister(id);
+        }
+    }
+
+    /// Moves a transfer that is not lent off its buffer.
+    fn disown(&mut self, id: RequestId) {
         let request = &mut self.requests[id];
         // A device cannot be told of another buffer, but it needs no peer's program to finish.
         if request.phase == Phase::Moving
@@ -113,5 +137,25 @@ impl Exchange {
                 }
             }
         }
+    }
+}
+
+impl Engine {
+    /// Makes a pending transfer let go of its buffer, which is about to be freed.
+    ///
+    /// Nothing can stop a peer that knows where to fetch a send. So that waits, as a cancelled one
+    /// does, for the peer's next MPI call. A simulated rank cannot wait.
+    #[cold]
+    pub(crate) fn disown(&self, id: RequestId) {
+        let is_lent = || self.exchange.borrow_mut().requests[id].is_lent();
+        if is_lent() && self.gate.is_some() {
+            let mut exchange = self.exchange.borrow_mut();
+            let envelope = exchange.requests[id].envelope;
+            let recall = envelope.header(wire::RECALL);
+            exchange.note(envelope.process(), recall, &id.to_bits().to_le_bytes());
+            drop(exchange);
+            self.wait_aside(|| !is_lent());
+        }
+        self.exchange.borrow_mut().disown(id);
     }
 }

@@ -135,6 +135,12 @@ impl Unexpected {
         self.queue.find_request(envelope, request)
     }
 
+    /// Puts another form of an offer in its place.
+    pub fn replace(&mut self, slot: Slot, offer: Stored) {
+        self.cost += offer.cost();
+        self.cost -= self.queue.replace(slot, offer).cost();
+    }
+
     pub fn get(&self, slot: Slot) -> (Envelope, &Stored) {
         self.queue.get(slot)
     }

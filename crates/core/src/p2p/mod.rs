@@ -178,6 +178,8 @@ impl Exchange {
             wire::ASK_IF_AWAITED => self.stream_if_awaited(from, id, word, header.key as usize),
             wire::IN_PARTS => self.begin_parts(Envelope::of(from, header), word as usize),
             wire::WITHDRAW => self.withdraw_offer(Envelope::of(from, header), word),
+            wire::RECALL => self.forget_place(Envelope::of(from, header), word),
+            wire::RECALLED => self.end_loan(from, id),
             wire::ASK_ROOT => self.answer_about_root(Envelope::of(from, header), word),
             wire::OTHER_ROOT => self.give_up_broadcast(Envelope::of(from, header)),
             wire::CREDIT => self.take_credit(from, header),

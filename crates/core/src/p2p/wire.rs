@@ -52,6 +52,11 @@ pub const ASK_ROOT: u8 = 21;
 /// It is not.
 pub const OTHER_ROOT: u8 = 22;
 
+/// Make bare, if it has not matched, the offer that is named as in [`WITHDRAW`].
+pub const RECALL: u8 = 30;
+/// The offer of the request in the tag is now bare, so nothing will be fetched.
+pub const RECALLED: u8 = 31;
+
 #[inline(always)]
 pub fn header(kind: u8, tag: u32, key: u64) -> Header {
     Header { kind, tag, key }

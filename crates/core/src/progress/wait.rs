@@ -217,6 +217,18 @@ impl Engine {
         }
     }
 
+    /// [`Self::wait_until`], from inside any task on any thread: it runs none of the user's code.
+    #[cold]
+    pub(crate) fn wait_aside(&self, done: impl FnMut() -> bool) {
+        // This has the running task polled again, since the wait may use up its wake-ups.
+        let mut until = pin!(self.until(done));
+        let mut waker = std::task::Context::from_waker(Waker::noop());
+        let mut wait = Wait::for_helper(self);
+        while until.as_mut().poll(&mut waker).is_pending() {
+            wait.turn();
+        }
+    }
+
     pub(super) fn describe_call(&self, call: &str, subject: Option<RequestId>) -> String {
         let subject = subject.and_then(|id| self.describe(id));
         format!("{call}{}", subject.unwrap_or_default())

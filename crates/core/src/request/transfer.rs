@@ -63,7 +63,7 @@ impl Drop for Transfer<'_> {
     #[inline]
     fn drop(&mut self) {
         if let Ok(Some(id)) = self.state {
-            self.engine.exchange.borrow_mut().disown(id);
+            self.engine.disown(id);
             self.engine.abandon(id);
         }
     }
