@@ -14,6 +14,7 @@ mod handshake;
 mod lane;
 mod memory;
 mod objects;
+mod planes;
 mod pool;
 mod ports;
 mod progress;

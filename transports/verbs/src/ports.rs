@@ -7,9 +7,9 @@ use std::{fmt, io, ptr, slice};
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::Config;
 use crate::objects::{Context, Object};
 use crate::sys::{self, check, library};
+use crate::{Config, planes};
 
 /// `IBV_QPF_GRH_REQUIRED`, as on the virtual functions of an InfiniBand device.
 const NEEDS_GLOBAL_ROUTE: u8 = 1;
@@ -39,6 +39,11 @@ impl Place {
             Some(_) => &self.gid[..15],
             None => &self.gid[..8],
         }
+    }
+
+    /// Whether its subnet has the prefix that any network has until it is given another.
+    fn has_default_subnet(&self) -> bool {
+        Ipv6Addr::from(self.gid).is_unicast_link_local()
     }
 
     /// False if no route can exist. Ethernet may be routed.
@@ -101,21 +106,37 @@ pub fn open(config: &Config) -> io::Result<Vec<(Port, Context)>> {
         1 => 0,
         _ => (config.distance_to)(&port.device),
     }));
-    let chosen = choose(&ports, &distances, config.turn);
+    let are_joined = |ends: [usize; 2]| {
+        planes::are_joined(ends.map(|it| (&ports[it], &contexts[it])), config).unwrap_or(false)
+    };
+    let chosen = choose(&ports, &distances, config.turn, &are_joined);
     Ok(Vec::from_iter(
         chosen.map(|it| (ports[it].clone(), contexts[it].clone())),
     ))
 }
 
 /// Every node must put its messages on the same network, so that comes before nearness.
-fn choose(ports: &[Port], distances: &[u8], turn: usize) -> impl Iterator<Item = usize> + use<> {
+fn choose(
+    ports: &[Port],
+    distances: &[u8],
+    turn: usize,
+    are_joined: &dyn Fn([usize; 2]) -> bool,
+) -> impl Iterator<Item = usize> + use<> {
     let kind = |port: &Port| (port.place.is_ethernet, u32::MAX - port.rate);
-    let merit = |&it: &usize| (kind(&ports[it]), ports[it].place.subnet(), distances[it]);
+    let network = |it: usize| (kind(&ports[it]), ports[it].place.subnet());
+    let merit = |&it: &usize| (network(it), distances[it]);
     let mut ranked = Vec::from_iter(0..ports.len());
+    ranked.sort_by_key(|&it| (network(it), &ports[it].device, ports[it].number));
+    // Of planes that look alike, all nodes take that of the first port by name.
+    let anchor = ranked[0];
     ranked.sort_by_key(merit);
     let equals = ranked.partition_point(|it| merit(it) == merit(&ranked[0]));
     ranked[..equals].rotate_left(turn % equals);
-    let first = ranked.remove(0);
+    let is_on_the_network = |&it: &usize| {
+        it == anchor || !ports[it].place.has_default_subnet() || are_joined([it, anchor])
+    };
+    let first = ranked.iter().position(is_on_the_network);
+    let first = ranked.remove(first.expect("the anchor is among them"));
     // A slower or more distant port would hold up the half that it carries.
     let is_as_good =
         |&it: &usize| kind(&ports[it]) == kind(&ports[first]) && distances[it] <= distances[first];
@@ -263,6 +284,13 @@ mod tests {
 
     /// Each port is its GID, rate and distance. Gives the choices of a node's first two ranks.
     fn choices(ports: &[(&str, u32, u8)]) -> [Vec<usize>; 2] {
+        choices_on(ports, &|_| true)
+    }
+
+    fn choices_on(
+        ports: &[(&str, u32, u8)],
+        are_joined: &dyn Fn([usize; 2]) -> bool,
+    ) -> [Vec<usize>; 2] {
         let distances = Vec::from_iter(ports.iter().map(|it| it.2));
         let ports = Vec::from_iter(ports.iter().map(|&(text, rate, _)| {
             let mut port = Port {
@@ -272,7 +300,17 @@ mod tests {
             (port.place.gid, port.place.is_ethernet) = (gid(text), text.contains('.').into());
             port
         }));
-        [0, 1].map(|turn| choose(&ports, &distances, turn).collect())
+        [0, 1].map(|turn| choose(&ports, &distances, turn, are_joined).collect())
+    }
+
+    #[test]
+    fn messages_keep_to_one_of_two_planes_with_the_default_prefix() {
+        let (near, far) = (("fe80::1", 2, 0), ("fe80::2", 2, 3));
+        let alternate = &|[one, other]: [usize; 2]| one % 2 == other % 2;
+        assert_eq!(choices_on(&[near, near], alternate), [[0, 1], [0, 1]]);
+        assert_eq!(choices_on(&[far, near], alternate), [[0, 1], [0, 1]]);
+        let sockets = [far, far, near, near];
+        assert_eq!(choices_on(&sockets, alternate), [[2, 3], [2, 3]]);
     }
 
     #[test]
