@@ -35,7 +35,8 @@ const OPEN_MPI: Recipe = Recipe {
     node_flags: Some(""),
     tcp_flags: Some("--mca pml ob1 --mca btl tcp,self --mca btl_tcp_if_include lo"),
     ucx_flags: None,
-    ofi_flags: Some("--mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include tcp"),
+    // With the provider `tcp` alone, its endpoint fails to open.
+    ofi_flags: Some("--mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include tcp;ofi_rxm"),
     roomy_flags: "--bind-to core",
     crowded_flags: Some("--oversubscribe --bind-to none --mca mpi_yield_when_idle 1"),
 };
@@ -289,7 +290,9 @@ impl Contender {
                     .split_whitespace(),
             )
             .args(placement.split_whitespace());
-        if let (Link::Ucx | Link::Ofi, Some(folder)) = (group.link, &self.fabrics) {
+        if let (Link::Ucx | Link::Ofi, Some(folder)) = (group.link, &self.fabrics)
+            && group.timed != Timed::AgainstLibrary
+        {
             job.args(["-x", &format!("LD_LIBRARY_PATH={}", folder.display())]);
         }
         job.args(["-n", &group.ranks.to_string()])

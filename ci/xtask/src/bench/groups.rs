@@ -39,6 +39,8 @@ pub enum Timed {
     /// The rows of this C program, done by `benches/rust` through the crate `weft`. The rival is
     /// the C program, on Weft too.
     RustAgainst(&'static str),
+    /// The short ping-pongs, against the latency test of the link's library. Both use the system's.
+    AgainstLibrary,
     /// As `Rows`, under `--trace`. The rival is the most that an event may cost.
     Traced,
     /// The one row is the whole job, from the start of `mpiexec` to its exit.
@@ -67,6 +69,8 @@ pub const GROUPS: &[Group] = &[
     Group { name: "tcp", source: "p2p", ranks: 2, cpus: None, link: Link::Tcp, timed: Timed::Rows, target: 1.5 },
     Group { name: "ucx", source: "p2p", ranks: 2, cpus: None, link: Link::Ucx, timed: Timed::Rows, target: 1.0 },
     Group { name: "ofi", source: "p2p", ranks: 2, cpus: None, link: Link::Ofi, timed: Timed::Rows, target: 1.0 },
+    Group { name: "ucx-perftest", source: "p2p", ranks: 2, cpus: None, link: Link::Ucx, timed: Timed::AgainstLibrary, target: 0.91 },
+    Group { name: "ofi-pingpong", source: "p2p", ranks: 2, cpus: None, link: Link::Ofi, timed: Timed::AgainstLibrary, target: 0.91 },
     Group { name: "loops", source: "datatype", ranks: 2, cpus: None, link: Link::Node, timed: Timed::RowsAgainst("datatype_loops"), target: 1.0 },
     Group { name: "io", source: "io", ranks: 2, cpus: None, link: Link::Node, timed: Timed::Rows, target: 3.0 },
     Group { name: "io-contiguous", source: "io_contiguous", ranks: 2, cpus: None, link: Link::Node, timed: Timed::Rows, target: 1.0 },

@@ -30,12 +30,19 @@ pub fn keep_to_loopback() -> Result<()> {
     workspace::run(Command::new("ip").args(["link", "set", "lo", "up"]))
 }
 
+pub fn allowed_cpus() -> Result<Vec<usize>> {
+    let allowed = sched_getaffinity(None)?;
+    Ok(Vec::from_iter(
+        (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)),
+    ))
+}
+
 /// Runs `work` on the first `limit` of the allowed CPUs, or on all of them.
 pub fn on_cpus<T>(limit: Option<u32>, work: impl FnOnce() -> Result<T>) -> Result<T> {
     let allowed = sched_getaffinity(None)?;
     let mut chosen = CpuSet::new();
-    (0..CpuSet::MAX_CPU)
-        .filter(|&cpu| allowed.is_set(cpu))
+    allowed_cpus()?
+        .into_iter()
         .take(limit.unwrap_or(u32::MAX) as usize)
         .for_each(|cpu| chosen.set(cpu));
     sched_setaffinity(None, &chosen)?;

@@ -4,6 +4,7 @@ mod chart;
 mod contenders;
 mod groups;
 mod isolation;
+mod library_tools;
 mod prebuilt;
 mod table;
 mod times;
@@ -21,6 +22,7 @@ use crate::packages::{self, Sign};
 use crate::{install, workspace};
 use contenders::Contender;
 use groups::{GROUPS, Group, Timed};
+use library_tools::Tool;
 use table::Table;
 use times::{Row, Times};
 
@@ -85,16 +87,20 @@ pub fn run(options: &Options) -> Result<()> {
         peers_folder: &peers,
     };
 
+    let is_chosen = |it: &&Group| options.group.as_ref().is_none_or(|name| name == it.name);
+    let groups = GROUPS.iter().filter(is_chosen);
+    // While there is still a network to fetch them by.
+    (groups.clone().filter_map(Tool::of)).try_for_each(|tool| tool.install())?;
+
     isolation::keep_to_loopback()?;
-    for group in GROUPS {
-        if options.group.as_ref().is_none_or(|name| name == group.name) {
-            isolation::on_cpus(group.cpus, || match group.timed {
-                Timed::RowsAgainst(source) => bench.compare_with_program(group, source, "By hand"),
-                Timed::RustAgainst(source) => bench.compare_with_program(group, source, "C"),
-                Timed::Traced => bench.compare_with_limit(group),
-                _ => bench.compare(group),
-            })?;
-        }
+    for group in groups {
+        isolation::on_cpus(group.cpus, || match group.timed {
+            Timed::RowsAgainst(source) => bench.compare_with_program(group, source, "By hand"),
+            Timed::RustAgainst(source) => bench.compare_with_program(group, source, "C"),
+            Timed::Traced => bench.compare_with_limit(group),
+            _ if let Some(tool) = Tool::of(group) => bench.compare_with_tool(group, &tool),
+            _ => bench.compare(group),
+        })?;
     }
     Ok(())
 }
@@ -186,6 +192,19 @@ impl Bench<'_> {
         Ok(())
     }
 
+    fn compare_with_tool(&self, group: &Group, tool: &Tool) -> Result<()> {
+        let (mut weft, mut rival) = (Times::default(), Times::default());
+        self.weft.build(group, self.sources, self.built)?;
+        for _ in 0..self.options.rounds {
+            self.run_round(&self.weft, group, &mut weft)?;
+            for row in weft.rows() {
+                tool.run(row, &mut rival)?;
+            }
+        }
+        let peers = vec![(tool.name, rival)];
+        self.report(&Table { group, weft, peers })
+    }
+
     fn compare_with_limit(&self, group: &Group) -> Result<()> {
         const MICROSECONDS_AN_EVENT: f64 = 0.1;
         let (mut weft, mut limit) = (Times::default(), Times::default());
@@ -231,7 +250,11 @@ impl Bench<'_> {
             job.arg(rows);
         }
         if group.timed != Timed::WholeJob {
-            job.args(["-r", &self.options.rows]);
+            let rows = match group.timed {
+                Timed::AgainstLibrary => library_tools::ROWS,
+                _ => &self.options.rows,
+            };
+            job.args(["-r", rows]);
             job.args(["-t", &self.options.milliseconds.to_string()]);
         }
         let trace = self.built.join("trace");
