@@ -1,8 +1,10 @@
 //! Runs the transport contract's suite over `ucx` or `ofi`, whichever library and device the
 //! environment provides. A second argument is the number of steps of random traffic.
 
+use std::time::{Duration, Instant};
+
 use weft_transport::suite::{Bed, random_traffic};
-use weft_transport::{Event, Opened, Process, Span, Started, Token};
+use weft_transport::{Event, Opened, Process, Span, Started, Token, Transport};
 
 /// Seconds for which a test polls for something that must come.
 const PATIENCE: u64 = 120;
@@ -25,6 +27,7 @@ fn open(transport: &str, job_size: u32) -> std::io::Result<Opened> {
             spans_nodes: false,
             needs_rdma,
             choose_device: &|_| 0,
+            timeout: Duration::from_secs(if has_device() { 8 } else { 30 }),
             cache,
         }),
     }
@@ -32,20 +35,20 @@ fn open(transport: &str, job_size: u32) -> std::io::Result<Opened> {
 
 fn a_peer_that_goes_mid_transfer_is_reported(bed: &dyn Fn(u32) -> Bed) {
     let mut ranks = bed(2).endpoints;
-    let (theirs, mut mine) = (vec![1u8; 32 << 20], vec![0u8; 32 << 20]);
+    let len = if has_device() { 4 << 20 } else { 32 << 20 };
+    let (theirs, mut mine) = (vec![1u8; len], vec![0u8; len]);
     let link = ranks[0].connect(Process(1)).unwrap();
     let owner = ranks[1].remote_memory().unwrap();
     let remote = owner.lend(theirs.as_ptr(), theirs.len()).unwrap();
     let place = Span::new(mine.as_mut_ptr(), mine.len());
-    // SAFETY: both outlive the endpoints.
-    let started = unsafe {
-        ranks[0]
-            .remote_memory()
-            .unwrap()
-            .get(link, remote, place, Token(1))
+    let get = |reader: &mut dyn Transport| {
+        let memory = reader.remote_memory().unwrap();
+        // SAFETY: both outlive the endpoints.
+        let started = unsafe { memory.get(link, remote, place, Token(1)) };
+        assert_eq!(started, Started::Pending);
     };
-    assert_eq!(started, Started::Pending);
-    let start = std::time::Instant::now();
+    get(&mut *ranks[0]);
+    let start = Instant::now();
     let event = loop {
         assert!(start.elapsed().as_secs() < PATIENCE, "nothing is reported");
         // SAFETY: it is valid. A device may be writing it.
@@ -53,8 +56,11 @@ fn a_peer_that_goes_mid_transfer_is_reported(bed: &dyn Fn(u32) -> Bed) {
             ranks.truncate(1);
         }
         ranks.iter_mut().for_each(|rank| rank.flush());
-        if let Some(event) = ranks[0].poll() {
-            break event;
+        match ranks[0].poll() {
+            // A device may finish the transfer in the time that its peer takes to go.
+            Some(Event::Done(_)) if has_device() => get(&mut *ranks[0]),
+            Some(event) => break event,
+            None => {}
         }
     };
     drop(ranks);
@@ -79,9 +85,6 @@ fn main() {
             _ => test(&bed),
         }
     }
-    // A device may finish the transfer in the time that its peer takes to go.
-    if !has_device() {
-        a_peer_that_goes_mid_transfer_is_reported(&bed);
-    }
+    a_peer_that_goes_mid_transfer_is_reported(&bed);
     println!("all passed");
 }

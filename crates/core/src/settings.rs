@@ -62,6 +62,8 @@ settings! {
     verbs_traffic_class: UpTo<255> = "WEFT_VERBS_TRAFFIC_CLASS", "0";
     /// After about how many seconds without an answer from a peer's device verbs gives it up.
     verbs_timeout: Timeout = "WEFT_VERBS_TIMEOUT", "30";
+    /// After how many seconds without a connection to a peer the libfabric transport gives it up.
+    ofi_timeout: Timeout = "WEFT_OFI_TIMEOUT", "30";
     /// How much of the program's memory stays registered with an RDMA device between transfers.
     registration_cache: Bytes = "WEFT_REGISTRATION_CACHE", "4G";
     /// Rank 0 prints the version and the transports in use.

@@ -4,6 +4,7 @@
 //! once, in the core. One thread at a time calls a transport, and no call waits for a peer's
 //! program.
 
+mod batching;
 mod memory;
 mod messages;
 mod opening;
@@ -14,6 +15,7 @@ pub mod in_process;
 #[cfg(feature = "testing")]
 pub mod suite;
 
+pub use batching::Batcher;
 pub use memory::{
     Atomic, Direction, Mapped, RegionName, Remote, RemoteMemory, SharedMemory, SharedRegion, Span,
     Started,

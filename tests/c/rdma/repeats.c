@@ -2,6 +2,7 @@
 #include "single_copy.h"
 
 #include <signal.h>
+#include <sys/resource.h>
 
 #define WORLD MPI_COMM_WORLD
 
@@ -56,7 +57,20 @@ static void long_puts(void)
     MPI_Win_free(&win);
 }
 
-/* Not among the cases that run unasked. */
+/* Leaves less lockable memory than a long message takes, beyond what the transport has taken. */
+static void use_up_locked_memory(void)
+{
+    char line[256];
+    unsigned long pinned_kib = 0;
+    FILE *status = fopen("/proc/self/status", "r");
+    while (fgets(line, sizeof line, status))
+        sscanf(line, "VmPin: %lu", &pinned_kib);
+    fclose(status);
+    CHECK(pinned_kib > 0);
+    rlim_t limit = (pinned_kib << 10) + LONG - 4096;
+    CHECK_EQ(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){limit, limit}), 0);
+}
+
 static void die_while_sending(void)
 {
     MPI_Request request;
@@ -76,6 +90,9 @@ int main(int argc, char **argv)
         deny_system_call(SYS_userfaultfd);
     test_init(argc, argv);
     RUN(short_sends);
+    /* This one and the last run only if they are named. */
+    if (argc > 1)
+        RUN(use_up_locked_memory);
     RUN(long_sends);
     RUN(long_sends_from_mpi_memory);
     RUN(long_puts);

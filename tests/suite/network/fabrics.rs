@@ -81,6 +81,20 @@ fn the_portable_programs_pass() {
     }
 }
 
+/// These jobs mostly sleep, so they run side by side.
+#[test]
+fn a_peer_that_is_only_slow_is_waited_for() {
+    let [link, session] = ["network/link.c", "network/slow_session.c"].map(Program::new);
+    std::thread::scope(|threads| {
+        for library in Library::all() {
+            let job = library.carry(session.job(2));
+            threads.spawn(|| job.run().succeeded().printed("rank 1 is done"));
+            let job = library.carry(link.job(2)).env("WEFT_OFI_TIMEOUT", "3");
+            threads.spawn(|| job.args(["compute_past_the_time_limit"]).passes());
+        }
+    });
+}
+
 #[test]
 fn signals_stay_with_the_program() {
     let programs = ["network/signals.c", "network/sockets.c"].map(Program::new);

@@ -3,6 +3,8 @@
 use weft_tests::Job;
 use weft_tests::softroce::Batch;
 
+use super::locking_at_most;
+
 /// One program of each area. The rest run over the TCP back ends.
 const PROGRAMS: [&str; 5] = [
     "p2p/nonblocking.c",
@@ -47,6 +49,27 @@ pub fn add(batch: &mut Batch) {
         let job = job.launcher_flags(["--launcher", "fork", "-H", "near:2,far"]);
         let job = on_the_device(job).env("WEFT_TRANSPORTS", format!("shm,{transport}"));
         batch.add_passing(&format!("{transport}: atomics"), job);
+
+        let repeats = batch.program("rdma/repeats.c");
+        let cases = [
+            "short_sends",
+            "use_up_locked_memory",
+            "long_sends",
+            "long_puts",
+        ];
+        let job = locking_at_most(64 << 20, over(repeats.job(2).args(cases)));
+        let name = format!("{transport}: little locked memory");
+        batch.add(&name, job, |finished, traffic| {
+            let finished = finished.succeeded();
+            assert!(!finished.stdout.contains("memory pool"), "{finished}");
+            traffic.was_all_rdma();
+        });
+        let job = locking_at_most(64 << 10, over(repeats.job(2)));
+        let name = format!("{transport}: too little locked memory");
+        batch.add(&name, job, move |finished, _| {
+            let refusal = format!("cannot open the network: {transport}: ");
+            finished.failed().reported(&refusal).reported("ulimit -l");
+        });
     }
     choices(batch);
 }

@@ -22,6 +22,13 @@ fn on_soft_roce() {
     batch.run();
 }
 
+/// Root may lock any amount of memory, so this gives up that right.
+#[cfg(any(feature = "verbs", feature = "fabrics"))]
+fn locking_at_most(bytes: u32, job: weft_tests::Job) -> weft_tests::Job {
+    let limit = format!("--memlock={bytes}");
+    job.under(["setpriv", "--bounding-set=-ipc_lock", "prlimit", &limit])
+}
+
 fn the_counters_tell_tcp_from_rdma(batch: &mut Batch) {
     let job = batch.program("network/link.c").job(2).args(["greet"]);
     let job = job.env("WEFT_TRANSPORTS", "tcp");

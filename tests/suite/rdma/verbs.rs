@@ -5,6 +5,8 @@ use std::ops::RangeInclusive;
 use weft_tests::softroce::Batch;
 use weft_tests::{Finished, Job, installed};
 
+use super::locking_at_most;
+
 /// The general programs, with their numbers of ranks.
 const PROGRAMS: &[(&str, u32)] = &[
     ("p2p/blocking.c", 2),
@@ -32,13 +34,15 @@ const PROGRAMS: &[(&str, u32)] = &[
     ("rdma/pages.c", 2),
 ];
 
-/// Root may lock any amount, so this gives up that right.
-const LITTLE_LOCKED_MEMORY: [&str; 4] = [
-    "setpriv",
-    "--bounding-set=-ipc_lock",
-    "prlimit",
-    "--memlock=262144",
-];
+/// Runs a command beside `rxe2`, a device that reaches no other.
+const WITH_A_SECOND_PLANE: &str = r#"
+    ip link add plane mtu 9000 type veth peer name beyond mtu 9000
+    echo 0 >/proc/sys/net/ipv6/conf/plane/accept_dad
+    ip link set plane up && ip link set beyond up
+    rdma link add rxe2 type rxe netdev plane
+    trap 'rdma link delete rxe2; ip link delete plane' EXIT
+    "$@"
+"#;
 
 pub fn add(batch: &mut Batch) {
     let checks =
@@ -52,6 +56,7 @@ pub fn add(batch: &mut Batch) {
     });
     costs(batch);
     restrictions(batch);
+    planes(batch);
     two_nodes(batch);
     failures(batch);
     for &(source, ranks) in PROGRAMS {
@@ -135,7 +140,7 @@ fn restrictions(batch: &mut Batch) {
         "verbs: pages without userfaultfd",
         job.args(["messages", "memory_from_mpi"]),
     );
-    let job = repeats(batch, &["long_sends", "long_puts"]).under(LITTLE_LOCKED_MEMORY);
+    let job = locking_at_most(256 << 10, repeats(batch, &["long_sends", "long_puts"]));
     add_counted(
         batch,
         "verbs: little locked memory",
@@ -149,6 +154,21 @@ fn restrictions(batch: &mut Batch) {
         finished.succeeded();
         assert!(traffic.on("rxe0", "sent_pkts") == 0 && traffic.on("rxe1", "sent_pkts") > 1280);
     });
+}
+
+/// The first GID of each device has the prefix `fe80::`, as on InfiniBand.
+fn planes(batch: &mut Batch) {
+    let mut job = |ports| {
+        let job = repeats(batch, &["short_sends"]).env("WEFT_VERBS_PORTS", ports);
+        job.env("WEFT_VERBS_GID_INDEX", "0")
+    };
+    let (joined, apart) = (job("rxe0,rxe1"), job("rxe0,rxe2"));
+    batch.add("verbs: planes, one", joined, |finished, traffic| {
+        finished.succeeded();
+        assert!(traffic.on("rxe1", "rcvd_pkts") >= 1000, "{traffic:#?}");
+    });
+    let apart = apart.under(["bash", "-ec", WITH_A_SECOND_PLANE, "-"]);
+    batch.add_passing("verbs: planes, two", apart);
 }
 
 /// With default settings, on two nodes that are both this host.

@@ -11,6 +11,9 @@ pub const SMALL: usize = 1024;
 const CHUNK: usize = 256 << 10;
 /// The most that the buffers of one size take.
 const MOST: usize = 32 << 20;
+/// Where in its page a chunk's first buffer starts. The kernel puts a short header and then a frame
+/// at the start of a page, so one that started there too would meet the slow case of `rep movsb`.
+const SKEW: usize = 128;
 
 #[derive(Clone, Copy)]
 pub struct Buffer {
@@ -67,10 +70,10 @@ impl Buffers {
         if class.made >= MOST {
             return Ok(());
         }
-        let mut chunk = MmapMut::map_anon(CHUNK.next_multiple_of(class.size))?;
+        let mut chunk = MmapMut::map_anon(SKEW + CHUNK.next_multiple_of(class.size))?;
         let descriptor = adopt(Span::new(chunk.as_ptr(), chunk.len()))?;
         class.made += chunk.len();
-        let buffers = chunk.chunks_mut(class.size).map(|bytes| Buffer {
+        let buffers = chunk[SKEW..].chunks_mut(class.size).map(|bytes| Buffer {
             start: bytes.as_mut_ptr(),
             descriptor,
             is_large,

@@ -3,7 +3,7 @@
 use std::io;
 use std::os::fd::RawFd;
 
-use weft_transport::{Atomic, Capabilities, Link, Remote, Span};
+use weft_transport::{Atomic, Capabilities, Link, Process, Remote, Span};
 
 use crate::Head;
 use crate::operation::Operation;
@@ -14,6 +14,8 @@ pub struct Limits {
     /// The longest single put or get. It is zero if the library has none.
     pub max_transfer: usize,
     pub has_atomics: bool,
+    /// Whether each send is a system call, so that the messages of a burst are better sent as one.
+    pub is_software: bool,
 }
 
 /// What an [`Operation`] does with its local memory.
@@ -50,6 +52,8 @@ pub enum Report<Hold> {
     },
     Finished(*mut Operation<Hold>, io::Result<()>),
     Lost(Link, io::Error),
+    /// A message has been lost, which came from this rank or, if that is not known, from any.
+    Dropped(Option<Process>, io::Error),
 }
 
 /// What peers may do with memory that is opened to them.

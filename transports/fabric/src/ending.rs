@@ -6,20 +6,23 @@
 use std::io;
 use std::time::{Duration, Instant};
 
-use weft_transport::{Event, Link};
+use weft_transport::{Event, Link, Process};
 
 use crate::receiving::Ready;
 use crate::{Driver, Fabric, frame};
 
-/// How long a rank whose own messages have left waits for a goodbye. A peer may have gone without
-/// one, if it never heard of this rank.
+/// How often a goodbye is repeated. A peer that never heard of this rank may have gone without one,
+/// and only a send that fails tells it from one that is slow.
+const REPEAT: Duration = Duration::from_secs(1);
+/// How long the driver gets to take its leave. By then the peers have all that was sent to them.
 const PATIENCE: Duration = Duration::from_secs(10);
 
-pub struct Leaving {
-    /// When a message was last seen waiting for a peer that may yet take it.
-    since: Instant,
-    /// The driver is taking its leave too.
-    is_late: bool,
+#[derive(Clone, Copy)]
+pub enum Leaving {
+    /// With the time of the last goodbyes.
+    AwaitingPeers(Instant),
+    /// Since this time.
+    AwaitingDriver(Instant),
 }
 
 impl<D: Driver> Fabric<D> {
@@ -35,6 +38,30 @@ impl<D: Driver> Fabric<D> {
                 .push_back(Ready::Event(Event::Failed { peer, cause }));
         }
         self.give_up(link);
+    }
+
+    /// Ends every link that a lost message may have come by, as all behind it would wait for ever.
+    #[cold]
+    pub(crate) fn miss_message(&mut self, sender: Option<Process>, cause: &io::Error) {
+        let mut links = match sender.and_then(|it| self.links.get(&it)) {
+            Some(&link) => vec![link],
+            None => Vec::from_iter(self.links().filter(|it| !self.is_lost(*it))),
+        };
+        if links.is_empty() {
+            // The core must hear of it, and this rank has no peer to name.
+            links.push(self.link_to(self.peers.me));
+        }
+        for link in links {
+            self.lose(link, io::Error::new(cause.kind(), cause.to_string()));
+        }
+    }
+
+    fn links(&self) -> impl Iterator<Item = Link> + use<D> {
+        (0..self.connections.len() as u32).map(Link)
+    }
+
+    fn is_lost(&self, link: Link) -> bool {
+        self.connections[link.0 as usize].is_lost
     }
 
     pub(crate) fn give_up(&mut self, link: Link) {
@@ -54,49 +81,53 @@ impl<D: Driver> Fabric<D> {
     }
 
     pub(crate) fn leave(&mut self) -> bool {
-        let mut leaving = self
-            .leaving
-            .replace(Leaving::new())
-            .unwrap_or_else(Leaving::new);
-        for link in (0..self.connections.len() as u32).map(Link) {
-            let connection = self.connection(link);
-            let is_used = connection.sent != 0 || connection.received != 0;
-            if is_used && !std::mem::replace(&mut connection.said_goodbye, true) {
-                self.note(link, frame::GOODBYE, 0);
+        let now = Instant::now();
+        match *self.leaving.get_or_insert(Leaving::AwaitingPeers(now)) {
+            Leaving::AwaitingPeers(last) => {
+                let repeats = now - last > REPEAT;
+                if repeats {
+                    self.leaving = Some(Leaving::AwaitingPeers(now));
+                }
+                if !self.say_goodbye(repeats) {
+                    return false;
+                }
+                // The driver's endpoints will be closing, so nothing more may be given to them.
+                self.connections.iter_mut().for_each(|it| it.is_lost = true);
+                self.leaving = Some(Leaving::AwaitingDriver(now));
             }
+            Leaving::AwaitingDriver(since) if now - since > PATIENCE => self.shut_down(),
+            Leaving::AwaitingDriver(_) => {}
         }
-        let open = self.connections.iter().filter(|it| !it.is_lost);
-        let mut unheard = open
-            .filter(|it| it.said_goodbye && !it.heard_goodbye)
-            .peekable();
-        let has_heard_all = unheard.peek().is_none();
-        // The last frame is the goodbye.
-        if unheard.any(|it| it.frames > 1) {
-            leaving.since = Instant::now();
-        }
-        let is_overdue = leaving.since.elapsed() > PATIENCE;
-        let has_said_all = self
-            .connections
-            .iter()
-            .all(|it| it.is_lost || it.frames == 0);
-        leaving.is_late |= has_heard_all && has_said_all && self.unsent_notes.is_empty();
-        if leaving.is_late {
-            // The driver's endpoints are closing, so nothing more may be given to them.
-            self.connections.iter_mut().for_each(|it| it.is_lost = true);
-        }
-        let is_done = is_overdue || leaving.is_late && self.driver.take_leave();
-        self.leaving = Some(leaving);
-        if is_done {
+        if !self.is_shut_down && self.driver.take_leave() {
             self.shut_down();
         }
-        is_done
+        self.is_shut_down
+    }
+
+    /// True once every peer has been told and has answered, or is lost.
+    fn say_goodbye(&mut self, repeats: bool) -> bool {
+        self.send_batch();
+        let mut is_done = true;
+        for link in self.links() {
+            let it = self.connection(link);
+            if it.is_lost || it.sent == 0 && it.received == 0 {
+                continue;
+            }
+            let is_first = !std::mem::replace(&mut it.said_goodbye, true);
+            if is_first || repeats && it.frames == 0 && !it.heard_goodbye {
+                self.note(link, frame::GOODBYE, 0);
+            }
+            let it = self.connection(link);
+            is_done &= it.is_lost || it.heard_goodbye && it.frames == 0;
+        }
+        is_done && self.unsent_notes.is_empty()
     }
 
     pub(crate) fn shut_down(&mut self) {
         if std::mem::replace(&mut self.is_shut_down, true) {
             return;
         }
-        (0..self.connections.len() as u32).for_each(|link| self.give_up(Link(link)));
+        self.links().for_each(|link| self.give_up(link));
         let unread = std::mem::take(&mut self.ready).into_iter();
         let keepers = unread.filter_map(|ready| match ready {
             Ready::Message(_, keeper) => Some(keeper),
@@ -106,15 +137,6 @@ impl<D: Driver> Fabric<D> {
             self.let_go(keeper);
         }
         self.driver.shut_down();
-    }
-}
-
-impl Leaving {
-    fn new() -> Self {
-        Self {
-            since: Instant::now(),
-            is_late: false,
-        }
     }
 }
 

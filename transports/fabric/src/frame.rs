@@ -1,7 +1,7 @@
 //! What travels ahead of every payload.
 
 use bytemuck::{Pod, Zeroable};
-use weft_transport::Header;
+use weft_transport::{Header, Process};
 
 /// Asks for the long form of the key in [`Head::key`].
 pub const WANT_KEY: u8 = Header::FIRST_PRIVATE_KIND;
@@ -9,6 +9,8 @@ pub const WANT_KEY: u8 = Header::FIRST_PRIVATE_KIND;
 pub const KEY: u8 = WANT_KEY + 1;
 /// The sender is leaving, and sends no more messages.
 pub const GOODBYE: u8 = WANT_KEY + 2;
+/// Carries several messages.
+pub const BATCH: u8 = WANT_KEY + 3;
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
@@ -23,6 +25,19 @@ pub struct Head {
 
 impl Head {
     pub const SIZE: usize = size_of::<Self>();
+
+    /// Marks a buffer that no frame has begun to fill.
+    pub const BLANK: Self = Self {
+        key: 0,
+        tag: 0,
+        from: u32::MAX,
+        number: 0,
+        kind: 0,
+    };
+
+    pub fn sender(&self) -> Option<Process> {
+        (self.from != Self::BLANK.from).then_some(Process(self.from))
+    }
 
     #[inline]
     pub(crate) fn header(&self) -> Header {

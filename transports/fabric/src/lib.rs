@@ -3,6 +3,7 @@
 //! UCX and libfabric each supply a [`Driver`]. The rest is here: buffers, the order of messages,
 //! what waits while the library is busy, long transfers, sleeping and taking leave.
 
+mod batch;
 mod bell;
 mod buffers;
 mod driver;
@@ -21,12 +22,15 @@ pub mod testing;
 use std::collections::VecDeque;
 use std::io;
 use std::os::fd::RawFd;
+use std::time::Instant;
 
 use rustc_hash::FxHashMap;
 use weft_transport::{
-    Capabilities, Event, Header, Link, Peers, Process, RemoteMemory, Start, Transport, TryAgain,
+    Batcher, Capabilities, Event, Header, Link, Peers, Process, RemoteMemory, Start, Transport,
+    TryAgain,
 };
 
+use batch::Batch;
 use bell::Bell;
 use buffers::Buffers;
 pub use driver::{Driver, Exposure, Limits, Posted, Report, Sleep, Work};
@@ -69,6 +73,9 @@ pub struct Fabric<D: Driver> {
     connections: Vec<Connection<D>>,
     links: FxHashMap<Process, Link>,
     buffers: Buffers,
+    /// None where batches would gain nothing.
+    batcher: Option<Batcher>,
+    batch: Option<Batch>,
     spare_operations: Vec<Waiting<D>>,
     /// How many operations have started and not finished.
     unfinished: usize,
@@ -114,6 +121,8 @@ impl<D: Driver + 'static> Fabric<D> {
                 connections: Vec::new(),
                 links: FxHashMap::default(),
                 buffers,
+                batcher: limits.is_software.then(|| Batcher::new(Instant::now())),
+                batch: None,
                 spare_operations: Vec::new(),
                 unfinished: 0,
                 backlogged: Vec::new(),
@@ -218,29 +227,34 @@ impl<D: Driver> Transport for Fabric<D> {
         len: usize,
         fill: &mut dyn FnMut(*mut u8),
     ) -> Result<(), TryAgain> {
-        match self.admit(link)? {
-            true => self.send_buffered(link, header, len, fill),
-            false => Ok(()),
+        if self.admit(link)? && !self.hold(link, header, len, &mut *fill) {
+            self.send_buffered(link, header, len, fill)?;
+            self.note_send(link);
         }
+        Ok(())
     }
 
     fn send_bytes(&mut self, link: Link, header: Header, payload: &[u8]) -> Result<(), TryAgain> {
-        if !self.admit(link)? || self.send_at_once(link, header, payload) {
-            return Ok(());
-        }
         let len = payload.len();
         // SAFETY: the frame has room for the payload.
-        let fill = |out: *mut u8| unsafe { out.copy_from_nonoverlapping(payload.as_ptr(), len) };
-        self.send_buffered(link, header, len, fill)
+        let fill = |out: *mut u8| unsafe { weft_copy::copy(payload.as_ptr(), out, len) };
+        if self.admit(link)? && !self.hold(link, header, len, fill) {
+            if !self.send_at_once(link, header, payload) {
+                self.send_buffered(link, header, len, fill)?;
+            }
+            self.note_send(link);
+        }
+        Ok(())
     }
 
     /// A library does not tell which of its operations would finish without its help.
     fn is_holding(&self) -> bool {
-        !self.is_shut_down
-            && (self.unfinished != 0 || !self.unsent_notes.is_empty() || self.driver.is_holding())
+        let has_own = self.unfinished != 0 || self.batch.is_some() || !self.unsent_notes.is_empty();
+        !self.is_shut_down && (has_own || self.driver.is_holding())
     }
 
     fn flush(&mut self) {
+        self.end_burst();
         // What arrived now would not end the sleep.
         if !(std::mem::take(&mut self.has_advanced) || self.is_armed) {
             self.advance();

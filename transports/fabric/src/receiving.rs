@@ -8,7 +8,11 @@ use crate::{Driver, Fabric, Head, Report, frame};
 
 /// Who has the payload of a message.
 pub enum Keeper {
-    Library { receipt: usize },
+    Library {
+        receipt: usize,
+    },
+    /// The last message of the same batch.
+    LaterMessage,
     Heap(#[expect(dead_code, reason = "a message points into it")] Vec<u8>),
 }
 
@@ -25,6 +29,7 @@ impl<D: Driver> Fabric<D> {
         if self.is_shut_down {
             return;
         }
+        self.end_burst();
         self.driver.progress(&mut self.reports);
         if !self.reports.is_empty() {
             self.read_reports();
@@ -49,6 +54,7 @@ impl<D: Driver> Fabric<D> {
                     self.conclude(unsafe { Box::from_raw(it) }, outcome)
                 }
                 Report::Lost(link, cause) => self.lose(link, cause),
+                Report::Dropped(sender, cause) => self.miss_message(sender, &cause),
             }
         }
         self.reports = reports;
@@ -94,6 +100,8 @@ impl<D: Driver> Fabric<D> {
             self.let_go(keeper);
         } else if message.header.kind < Header::FIRST_PRIVATE_KIND {
             self.ready.push_back(Ready::Message(message, keeper));
+        } else if message.header.kind == frame::BATCH {
+            self.unpack_batch(link, message, keeper);
         } else {
             // SAFETY: the keeper lets go afterwards.
             if let Err(cause) = self.read_note(link, message.header, unsafe { message.bytes() }) {

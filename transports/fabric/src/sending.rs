@@ -75,25 +75,29 @@ impl<D: Driver> Fabric<D> {
         fill: impl FnOnce(*mut u8),
     ) -> Result<(), TryAgain> {
         assert!(len <= self.limits.messages.max_payload);
-        let len = Head::SIZE + len;
-        let buffer = self.take_buffer(len).ok_or(TryAgain)?;
-        // SAFETY: the buffer is aligned, and has room for the head and the payload.
-        unsafe {
-            let head = self.next_head(link, header);
-            buffer.start.cast::<Head>().write(head);
-            fill(buffer.start.add(Head::SIZE));
-        }
+        let buffer = self.take_buffer(Head::SIZE + len).ok_or(TryAgain)?;
+        fill(buffer.start.wrapping_add(Head::SIZE));
+        self.send_filled(link, header, buffer, len);
+        Ok(())
+    }
+
+    /// Sends a buffer that has `len` bytes of payload behind the room for its head.
+    #[inline]
+    pub(crate) fn send_filled(&mut self, link: Link, header: Header, buffer: Buffer, len: usize) {
+        let (head, len) = (self.next_head(link, header), Head::SIZE + len);
+        // SAFETY: the buffer is aligned, and has that room.
+        unsafe { buffer.start.cast::<Head>().write(head) };
         let connection = self.connection(link);
         connection.sent = connection.sent.wrapping_add(1);
         connection.frames += 1;
         connection.bytes += len;
         self.start(Operation::buffered(link, Work::Send, buffer, len));
-        Ok(())
     }
 
     /// Sends one of the transport's own frames, now or when there is a buffer for it.
     #[cold]
     pub(crate) fn note(&mut self, link: Link, kind: u8, key: u64) {
+        self.send_batch();
         if let Err(cause) = self.reach(link) {
             self.lose(link, cause);
         }

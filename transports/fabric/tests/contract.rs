@@ -15,8 +15,8 @@ use weft_transport::{
 const LONGEST_TRANSFER: usize = 70_001;
 const LONG_KEY: &[u8] = b"more than sixty-four bits";
 
-/// The frames that have reached each rank.
-type Wire = Rc<RefCell<Vec<Vec<Vec<u8>>>>>;
+/// The frames that have reached each rank. None once it has shut down.
+type Wire = Rc<RefCell<Vec<Option<Vec<Vec<u8>>>>>>;
 
 struct Wayward {
     wire: Wire,
@@ -36,14 +36,15 @@ impl Wayward {
         Operation {
             link, work, local, ..
         }: &Operation<()>,
-    ) {
+    ) -> io::Result<()> {
         let (own, len) = (local.address as *mut u8, local.len);
         // SAFETY: the caller's promise.
         unsafe {
             match *work {
                 Work::Send => {
                     let frame = std::slice::from_raw_parts(own, len).to_vec();
-                    self.wire.borrow_mut()[self.peers[&link.0]].push(frame);
+                    let inbox = &mut self.wire.borrow_mut()[self.peers[&link.0]];
+                    inbox.as_mut().ok_or(io::ErrorKind::BrokenPipe)?.push(frame);
                 }
                 Work::Get(from) => own.copy_from(from.address as _, len),
                 Work::Put(to) => own.copy_to(to.address as _, len),
@@ -57,6 +58,7 @@ impl Wayward {
                 }
             }
         }
+        Ok(())
     }
 }
 
@@ -74,6 +76,7 @@ impl Driver for Wayward {
             },
             max_transfer: LONGEST_TRANSFER,
             has_atomics: true,
+            is_software: true,
         }
     }
 
@@ -106,10 +109,10 @@ impl Driver for Wayward {
         self.random.shuffle(&mut self.pending);
         for pointer in self.pending.split_off(self.pending.len() / 2) {
             // SAFETY: it is pending, and the suite keeps its memory.
-            unsafe { self.perform(&*pointer) };
-            reports.push(Report::Finished(pointer, Ok(())));
+            let outcome = unsafe { self.perform(&*pointer) };
+            reports.push(Report::Finished(pointer, outcome));
         }
-        for frame in self.wire.borrow_mut()[self.me].drain(..) {
+        for frame in self.wire.borrow_mut()[self.me].replace(Vec::new()).unwrap() {
             let (head, payload) = frame.split_at(Head::SIZE);
             let receipt = frame.as_ptr() as usize;
             reports.push(Report::Arrived {
@@ -153,6 +156,7 @@ impl Driver for Wayward {
 
     fn shut_down(&mut self) {
         assert!(self.lent.is_empty(), "every frame is released");
+        self.wire.borrow_mut()[self.me] = None;
     }
 }
 
@@ -160,7 +164,7 @@ fn bed(size: u32) -> Bed {
     let wire = Wire::default();
     weft_fabric::testing::bed(size, || {
         let me = wire.borrow().len();
-        wire.borrow_mut().push(Vec::new());
+        wire.borrow_mut().push(Some(Vec::new()));
         Ok(Opened {
             address: vec![me as u8],
             description: String::new(),
@@ -202,6 +206,21 @@ fn a_rank_closes_only_when_its_peer_has_all_and_closes_too() {
     assert!((0..1000).any(|_| {
         assert!(sender.poll().is_none() && receiver.poll().is_none());
         sender.close() & receiver.close()
+    }));
+}
+
+#[test]
+fn a_rank_stops_waiting_for_a_peer_that_has_gone_without_a_word() {
+    let [mut sender, mut receiver] = bed(2).endpoints.try_into().ok().unwrap();
+    let (link, (kind, tag, key)) = (sender.connect(Process(1)).unwrap(), (0, 0, 0));
+    let sent = sender.send_bytes(link, Header { kind, tag, key }, b"unread");
+    sent.unwrap();
+    let mut closes = || sender.poll().is_none() && sender.close();
+    assert!(!(0..100).any(|_| closes()));
+    assert!(receiver.close());
+    assert!((0..1000).any(|_| {
+        std::thread::sleep(std::time::Duration::from_millis(10));
+        closes()
     }));
 }
 

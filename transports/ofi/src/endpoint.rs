@@ -4,6 +4,7 @@ use std::io;
 use std::os::fd::RawFd;
 use std::ptr::null_mut;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use weft_fabric::Sleep;
 use weft_ofi_sys::*;
@@ -16,11 +17,15 @@ pub const COMPLETIONS: usize = 8192;
 /// `FI_NAME_MAX`, with room to spare.
 const LONGEST_ADDRESS: usize = 256;
 
+/// Held for each call on an object of a domain (`FI_THREAD_DOMAIN`), once it has a second thread.
+pub type Turn = parking_lot::Mutex<()>;
+
 /// One device, as one provider drives it. Fields are closed in their order.
 pub struct Domain {
     pub domain: Object<fid_domain>,
     fabric: Object<fid_fabric>,
     pub offer: Offer,
+    pub turn: Arc<Turn>,
 }
 
 pub struct Endpoint {
@@ -50,6 +55,7 @@ impl Endpoint {
                     domain,
                     fabric,
                     offer,
+                    turn: Arc::default(),
                 }),
             );
 
@@ -104,6 +110,7 @@ impl Endpoint {
 
     pub fn address(&self) -> io::Result<Vec<u8>> {
         let (mut address, mut len) = (vec![0u8; LONGEST_ADDRESS], LONGEST_ADDRESS);
+        let _turn = self.domain.turn.lock();
         // SAFETY: it is open, and there is that much room.
         let code =
             unsafe { call!(self.endpoint.0, cm: getname(address.as_mut_ptr().cast(), &mut len)) };
@@ -117,6 +124,7 @@ impl Endpoint {
         let (mut padded, mut peer) = (address.to_vec(), 0);
         padded.resize(LONGEST_ADDRESS + 1, 0);
         let address = padded.as_ptr().cast();
+        let _turn = self.domain.turn.lock();
         // SAFETY: it is open, and has one address to read.
         let inserted =
             unsafe { call!(self.peers.0, ops: insert(address, 1, &mut peer, 0, null_mut())) };
@@ -143,6 +151,7 @@ impl Endpoint {
         let Some(descriptor) = self.descriptor else {
             return Sleep::Briefly;
         };
+        let _turn = self.domain.turn.lock();
         // SAFETY: both are open.
         match unsafe { call!(self.domain.fabric.0, ops: trywait(&mut self.queue.fid(), 1)) } {
             0 => Sleep::Until(descriptor),

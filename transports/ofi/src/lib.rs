@@ -2,7 +2,10 @@
 //! messages are fetched.
 
 mod endpoint;
+#[cfg(test)]
+mod faults;
 mod library;
+mod liveness;
 mod memory;
 mod offer;
 mod operations;
@@ -11,6 +14,7 @@ mod receives;
 use std::ffi::c_void;
 use std::io;
 use std::mem::MaybeUninit;
+use std::time::Duration;
 
 use weft_fabric::{
     Driver, Exposure, Fabric, Head, Limits, Operation, Posted, Registrations, Report, Sleep,
@@ -21,6 +25,7 @@ use weft_transport::{Capabilities, Link, Opened, Remote, Span};
 
 use endpoint::{COMPLETIONS, Endpoint};
 use library::call;
+use liveness::{Answerer, Refusals};
 use memory::{Region, Registrar};
 use offer::Offer;
 use receives::Receives;
@@ -28,10 +33,12 @@ use receives::Receives;
 /// The longest frame, and how many receives are posted. On a device their memory is locked, and
 /// a longer message is better fetched. RxM sends up to this much in one piece.
 const OVER_RDMA: (usize, usize) = (16 << 10, 128);
-/// In software a fetch saves only copies, and costs a round trip.
-const OVER_TCP: (usize, usize) = ((128 << 10) + Head::SIZE, 128);
+/// In software a fetch saves only copies, and costs a round trip. The sockets hold what has not been
+/// read, so a few receives serve, and those stay in the CPU's cache.
+const OVER_TCP: (usize, usize) = ((256 << 10) + Head::SIZE, 4);
 const COMPLETIONS_PER_READ: usize = 32;
 const BUSY: isize = -(FI_EAGAIN as isize);
+const HAS_ERROR: isize = -(FI_EAVAIL as isize);
 
 pub struct Config<'a> {
     pub job_size: u32,
@@ -40,6 +47,8 @@ pub struct Config<'a> {
     pub needs_rdma: bool,
     /// Gives the place of the one to use, among the names of equally good devices.
     pub choose_device: &'a dyn Fn(&[String]) -> usize,
+    /// How long a peer may take to accept a connection.
+    pub timeout: Duration,
     pub cache: weft_registration::Limits,
 }
 
@@ -49,15 +58,13 @@ pub fn open(config: Config) -> io::Result<Opened> {
     let offer = weft_fabric::with_default("FI_MR_CACHE_MAX_COUNT", "0", || Offer::best(&config))?;
     let description = offer.describe();
     let explain = |cause| io::Error::other(format!("{description}: {cause}"));
-    let ofi = Ofi::open(offer, &config).map_err(explain)?;
-    Ok(Opened {
-        address: [&ofi.prefix[..], &ofi.endpoint.address().map_err(explain)?].concat(),
-        start: Fabric::prepare(Driving(Some(ofi))).map_err(explain)?,
-        description,
-    })
+    let opened = Ofi::open(offer, &config).and_then(|ofi| ofi.into_opened(description.clone()));
+    opened.map_err(explain)
 }
 
+/// Fields are closed in their order.
 struct Ofi {
+    answerer: Option<Answerer>,
     endpoint: Endpoint,
     memory: Registrations<Registrar>,
     receives: Receives,
@@ -65,9 +72,11 @@ struct Ofi {
     /// The provider's name, which begins each address.
     prefix: Vec<u8>,
     /// By link.
-    peers: Vec<fi_addr_t>,
-    /// How many more operations the completion queue has room for.
-    room: usize,
+    peers: Vec<(fi_addr_t, Refusals)>,
+    timeout: Duration,
+    /// How many operations the provider has, and how many the completion queue has room for.
+    pending: usize,
+    most_pending: usize,
 }
 
 impl Ofi {
@@ -92,44 +101,91 @@ impl Ofi {
                 },
                 max_transfer,
                 has_atomics: endpoint.has_atomics(),
+                is_software: !is_rdma,
             },
             endpoint,
             memory,
             prefix,
             peers: Vec::new(),
-            room: COMPLETIONS - count,
+            timeout: config.timeout,
+            pending: 0,
+            most_pending: COMPLETIONS - count,
+            answerer: None,
         };
-        ofi.post_receives();
+        ofi.post_receives()?;
+        ofi.answerer = Some(Answerer::start(&ofi.endpoint, config.timeout)?);
         Ok(ofi)
     }
 
+    fn into_opened(self, description: String) -> io::Result<Opened> {
+        Ok(Opened {
+            address: [&self.prefix[..], &self.endpoint.address()?].concat(),
+            start: Fabric::prepare(Driving(Some(self)))?,
+            description,
+        })
+    }
+
     #[inline]
-    fn post_receives(&mut self) {
+    fn post_receives(&mut self) -> io::Result<()> {
+        let _turn = self.endpoint.domain.turn.lock();
         // SAFETY: the endpoint is open, and is dropped first.
-        unsafe { self.receives.post(self.endpoint.endpoint.0) };
+        unsafe { self.receives.post(self.endpoint.endpoint.0) }
+    }
+
+    /// An error is not that of any one operation.
+    #[inline]
+    fn read_completions(&mut self, reports: &mut Vec<Report<Hold>>) -> io::Result<()> {
+        let mut entries =
+            [const { MaybeUninit::<fi_cq_msg_entry>::uninit() }; COMPLETIONS_PER_READ];
+        let (queue, place) = (self.endpoint.queue.0, entries.as_mut_ptr().cast());
+        let turn = self.endpoint.domain.turn.lock();
+        // SAFETY: both are open, and the queue has entries of that form.
+        let count = unsafe {
+            self.receives.post(self.endpoint.endpoint.0)?;
+            call!(queue, ops: read(place, COMPLETIONS_PER_READ))
+        };
+        drop(turn);
+        match count {
+            0.. => {}
+            BUSY => return Ok(()),
+            HAS_ERROR => return self.read_error(reports),
+            code => return Err(library::error("fi_cq_read", code as i32)),
+        }
+        for entry in &entries[..count as usize] {
+            // SAFETY: the provider has filled that many.
+            let entry = unsafe { entry.assume_init_ref() };
+            reports.push(match self.receives.owns(entry.op_context) {
+                true => self.receives.read(entry),
+                false => self.finished(entry.op_context, Ok(())),
+            });
+        }
+        Ok(())
     }
 
     #[inline]
     fn finished(&mut self, context: *mut c_void, outcome: io::Result<()>) -> Report<Hold> {
-        self.room += 1;
+        self.pending -= 1;
         Report::Finished(context.cast(), outcome)
     }
 
     #[cold]
-    fn read_error(&mut self) -> Option<Report<Hold>> {
+    fn read_error(&mut self, reports: &mut Vec<Report<Hold>>) -> io::Result<()> {
         let mut entry = fi_cq_err_entry::default();
+        let turn = self.endpoint.domain.turn.lock();
         // SAFETY: the queue is open.
         let count = unsafe { call!(self.endpoint.queue.0, ops: readerr(&mut entry, 0)) };
-        if count != 1 || entry.op_context.is_null() {
-            return None;
-        }
-        // Its sender is not known. That rank's own operation fails, if it still lives.
-        if self.receives.owns(entry.op_context) {
-            self.receives.give_back(entry.op_context as usize);
-            return None;
-        }
-        let cause = library::error("a transfer failed", entry.err);
-        Some(self.finished(entry.op_context, Err(cause)))
+        drop(turn);
+        let (context, cause) = (entry.op_context, |action| library::error(action, entry.err));
+        reports.push(match count {
+            0 | BUSY => return Ok(()),
+            ..0 => return Err(library::error("fi_cq_readerr", count as i32)),
+            _ if context.is_null() => return Err(cause("the endpoint failed")),
+            _ if self.receives.owns(context) => {
+                (self.receives).fail(context as usize, cause("a receive failed"))
+            }
+            _ => self.finished(context, Err(cause("a transfer failed"))),
+        });
+        Ok(())
     }
 }
 
@@ -159,8 +215,9 @@ impl Driver for Driving {
         let address = address.strip_prefix(&ofi.prefix[..]);
         let differs = || io::Error::other("they have different providers; set FI_PROVIDER");
         let peer = ofi.endpoint.insert(address.ok_or_else(differs)?)?;
-        ofi.peers.resize(ofi.peers.len().max(link + 1), 0);
-        ofi.peers[link] = peer;
+        let count = ofi.peers.len().max(link + 1);
+        ofi.peers.resize(count, Default::default());
+        ofi.peers[link].0 = peer;
         Ok(())
     }
 
@@ -185,41 +242,30 @@ impl Driver for Driving {
     #[inline]
     unsafe fn post(&mut self, operation: *mut Operation<Hold>) -> io::Result<Posted> {
         let ofi = self.ofi();
-        if ofi.room == 0 {
+        if ofi.pending == ofi.most_pending {
             return Ok(Posted::Busy);
         }
+        // SAFETY: the caller's promise.
+        let (peer, refusals) = &mut ofi.peers[unsafe { (*operation).link.0 } as usize];
+        let _turn = ofi.endpoint.domain.turn.lock();
         // SAFETY: the caller's promise. Only work that the limits allow is given.
-        let answer = unsafe {
-            let peer = ofi.peers[(*operation).link.0 as usize];
-            operations::post(ofi.endpoint.endpoint.0, peer, operation)
-        };
-        match answer {
-            0 => ofi.room -= 1,
-            BUSY => return Ok(Posted::Busy),
-            code => return Err(library::error("a transfer was refused", code as i32)),
+        match unsafe { operations::post(ofi.endpoint.endpoint.0, *peer, operation) } {
+            0 => {
+                ofi.pending += 1;
+                *refusals = Refusals::default();
+                Ok(Posted::Pending)
+            }
+            BUSY if ofi.pending == 0 => refusals.add(ofi.timeout).map(|()| Posted::Busy),
+            // A slow peer may have filled a queue that all share.
+            BUSY => Ok(Posted::Busy),
+            code => Err(library::error("a transfer was refused", code as i32)),
         }
-        Ok(Posted::Pending)
     }
 
     #[inline]
     fn progress(&mut self, reports: &mut Vec<Report<Hold>>) {
-        let ofi = self.ofi();
-        ofi.post_receives();
-        let mut entries =
-            [const { MaybeUninit::<fi_cq_msg_entry>::uninit() }; COMPLETIONS_PER_READ];
-        let (queue, place) = (ofi.endpoint.queue.0, entries.as_mut_ptr().cast());
-        // SAFETY: the queue is open, and has entries of that form.
-        let count = unsafe { call!(queue, ops: read(place, COMPLETIONS_PER_READ)) };
-        if count == -(FI_EAVAIL as isize) {
-            reports.extend(ofi.read_error());
-        }
-        for entry in &entries[..count.max(0) as usize] {
-            // SAFETY: the provider has filled that many.
-            let entry = unsafe { entry.assume_init_ref() };
-            match ofi.receives.owns(entry.op_context) {
-                true => reports.extend(ofi.receives.read(entry)),
-                false => reports.push(ofi.finished(entry.op_context, Ok(()))),
-            }
+        if let Err(cause) = self.ofi().read_completions(reports) {
+            reports.push(Report::Dropped(None, cause));
         }
     }
 
@@ -237,8 +283,11 @@ impl Driver for Driving {
     }
 
     fn arm(&mut self) -> Sleep {
-        self.ofi().post_receives();
-        self.ofi().endpoint.try_wait()
+        match self.ofi().post_receives() {
+            Ok(()) => self.ofi().endpoint.try_wait(),
+            // The next poll reports it.
+            Err(_) => Sleep::Briefly,
+        }
     }
 
     /// A provider ends a broken connection's operations by itself, and has no call for it.
@@ -249,7 +298,7 @@ impl Driver for Driving {
         if let Some(ofi) = self.0.take()
             && ofi.endpoint.domain.offer.duties() & FI_MR_ENDPOINT != 0
         {
-            drop(ofi.memory);
+            drop((ofi.answerer, ofi.memory));
         }
     }
 }

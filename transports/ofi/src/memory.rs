@@ -2,6 +2,7 @@
 
 use std::ffi::c_void;
 use std::io;
+use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::ptr::null_mut;
 use std::rc::Rc;
@@ -15,10 +16,18 @@ use crate::endpoint::{Domain, Endpoint};
 use crate::library::{Object, call};
 
 pub struct Region {
-    region: Object<fid_mr>,
+    region: ManuallyDrop<Object<fid_mr>>,
     /// The address that peers' addresses count from.
     origin: usize,
-    _domain: Rc<Domain>,
+    domain: Rc<Domain>,
+}
+
+impl Drop for Region {
+    fn drop(&mut self) {
+        let _turn = self.domain.turn.lock();
+        // SAFETY: it is not used again.
+        unsafe { ManuallyDrop::drop(&mut self.region) };
+    }
 }
 
 impl Region {
@@ -63,6 +72,7 @@ impl Registrar {
         self.last_key = self.last_key.wrapping_add(1);
         let (domain, key) = (self.domain.domain.0, self.last_key.into());
         let (start, len) = (bytes.start as *const c_void, bytes.len());
+        let _turn = self.domain.turn.lock();
         let region = Object::open("fi_mr_reg", |it| {
             // SAFETY: the domain is open. Registering does not touch the memory.
             let register = |rights| unsafe {
@@ -80,13 +90,13 @@ impl Registrar {
             region.enable()?;
         }
         Ok(Region {
-            region,
+            region: ManuallyDrop::new(region),
             origin: if duties & FI_MR_VIRT_ADDR != 0 {
                 0
             } else {
                 bytes.start
             },
-            _domain: self.domain.clone(),
+            domain: self.domain.clone(),
         })
     }
 }

@@ -8,13 +8,18 @@ use weft_fabric::{Head, Report};
 use weft_ofi_sys::*;
 use weft_transport::Span;
 
-use crate::library::call;
+use crate::BUSY;
+use crate::library::{self, call};
 use crate::memory::Registrar;
 
 /// `FI_ADDR_UNSPEC`
 const ANY_PEER: fi_addr_t = u64::MAX;
 /// Each buffer follows its `fi_context2`, whose address is therefore all that names it.
 const CONTEXT: usize = size_of::<[usize; 8]>();
+
+fn head_of(context: usize) -> *mut Head {
+    (context + CONTEXT) as *mut Head
+}
 
 pub struct Receives {
     memory: MmapMut,
@@ -44,23 +49,31 @@ impl Receives {
             .contains(&context.cast_const().cast())
     }
 
-    /// The frame that a receive has completed with, if it is one.
+    /// The frame that a receive has completed with.
     #[inline]
-    pub fn read<Hold>(&mut self, completion: &fi_cq_msg_entry) -> Option<Report<Hold>> {
+    pub fn read<Hold>(&mut self, completion: &fi_cq_msg_entry) -> Report<Hold> {
         let (receipt, len) = (completion.op_context as usize, completion.len);
         if !(Head::SIZE..=self.frame_size).contains(&len) {
-            self.give_back(receipt);
-            return None;
+            let cause = io::Error::other(format!("a message of {len} bytes is no frame"));
+            return self.fail(receipt, cause);
         }
-        Some(Report::Arrived {
+        Report::Arrived {
             // SAFETY: the buffer is aligned, and the provider has filled that much of it.
-            head: unsafe { ((receipt + CONTEXT) as *const Head).read() },
+            head: unsafe { head_of(receipt).read() },
             payload: Span {
                 address: receipt + CONTEXT + Head::SIZE,
                 len: len - Head::SIZE,
             },
             receipt,
-        })
+        }
+    }
+
+    /// Takes back a receive that has failed. Only the part of its frame that came names the sender.
+    #[cold]
+    pub fn fail<Hold>(&mut self, context: usize, cause: io::Error) -> Report<Hold> {
+        self.give_back(context);
+        // SAFETY: the buffer is aligned, and the provider has let go of it.
+        Report::Dropped(unsafe { head_of(context).read() }.sender(), cause)
     }
 
     /// Posting it again can wait until the program has its message.
@@ -72,17 +85,20 @@ impl Receives {
     /// # Safety
     /// The endpoint is open, and is closed before this is dropped.
     #[inline]
-    pub unsafe fn post(&mut self, endpoint: *mut fid_ep) {
+    pub unsafe fn post(&mut self, endpoint: *mut fid_ep) -> io::Result<()> {
         while let Some(&context) = self.unposted.last() {
-            let (buffer, len) = ((context + CONTEXT) as *mut c_void, self.frame_size);
+            let (head, len) = (head_of(context), self.frame_size);
             // SAFETY: the caller's promise. Nothing else uses the buffer or its context.
             let code = unsafe {
-                call!(endpoint, msg: recv(buffer, len, self.descriptor, ANY_PEER, context as _))
+                head.write(Head::BLANK);
+                call!(endpoint, msg: recv(head.cast(), len, self.descriptor, ANY_PEER, context as _))
             };
-            if code != 0 {
-                break;
+            match code {
+                0 => drop(self.unposted.pop()),
+                BUSY => break,
+                _ => return Err(library::error("fi_recv", code as i32)),
             }
-            self.unposted.pop();
         }
+        Ok(())
     }
 }

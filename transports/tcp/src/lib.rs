@@ -3,7 +3,6 @@
 //! Two ranks get one connection when either first sends to the other. The [`connector`] thread
 //! makes it; from then on it is read and written only by the thread that calls the transport.
 
-mod batching;
 mod connector;
 mod dial;
 mod frame;
@@ -29,10 +28,9 @@ use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
 use weft_transport::{
-    Bulk, Capabilities, Event, Header, Link, Process, Token, Transport, TryAgain,
+    Batcher, Bulk, Capabilities, Event, Header, Link, Process, Token, Transport, TryAgain,
 };
 
-use batching::Batcher;
 use connector::Connector;
 use frame::Head;
 use handshake::Credentials;

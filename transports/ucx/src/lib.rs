@@ -3,6 +3,7 @@
 //! UCX chooses its devices and protocols, by its own `UCX_*` settings.
 
 mod context;
+mod copies;
 mod keys;
 mod library;
 mod memory;
@@ -65,9 +66,15 @@ pub fn open(config: Config) -> io::Result<Opened> {
         };
         return Err(io::Error::other(format!("UCX {version} finds no {wanted}")));
     }
-    let worker = Worker::open(Rc::new(context))?;
-    let (context, last_key) = (worker.context.clone(), 0);
-    let memory = Registrations::new(Mapper { context, last_key }, config.cache, is_rdma);
+    let (context, last_key) = (Rc::new(context), 0);
+    let mut mapper = Mapper { context, last_key };
+    let worker = if is_rdma && settings::is_locked_memory_scarce() {
+        mapper.try_room_for_pools(networks.iter().filter(|it| context::is_rdma(it)).count())?;
+        settings::with_small_pools(|| Worker::open(mapper.context.clone()))
+    } else {
+        Worker::open(mapper.context.clone())
+    }?;
+    let memory = Registrations::new(mapper, config.cache, is_rdma);
     Ok(Opened {
         address: worker.address()?,
         description: format!("UCX {version} on {}", networks.join(", ")),
@@ -183,6 +190,7 @@ impl Driver for Ucx {
             // UCX cuts a transfer to what the device takes.
             max_transfer: usize::MAX,
             has_atomics: self.has_atomics,
+            is_software: !self.is_rdma,
         }
     }
 
@@ -243,13 +251,8 @@ impl Driver for Ucx {
 
     #[inline]
     fn release(&mut self, receipt: usize) {
-        if receipt != 0 {
-            // SAFETY: it is data that the callback kept, and is released once.
-            unsafe {
-                self.ucp
-                    .ucp_am_data_release(self.worker().handle, receipt as _)
-            };
-        }
+        // SAFETY: each frame is released once.
+        unsafe { self.worker().release(receipt) };
     }
 
     fn expose(&mut self, memory: Span, exposure: Exposure) -> Option<Remote> {
@@ -307,7 +310,7 @@ impl Driver for Ucx {
                 Report::Arrived { receipt, .. } => self.release(receipt),
                 // SAFETY: nobody else has it. Its key must go before the worker.
                 Report::Finished(operation, _) => unsafe { (*operation).hold = None },
-                Report::Lost(..) => {}
+                Report::Lost(..) | Report::Dropped(..) => {}
             }
         }
         for request in self.closing.drain(..).chain(self.congestion.take()) {

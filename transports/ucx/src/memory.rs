@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use weft_fabric::Registry;
 use weft_registration::{Access, Registrar};
-use weft_transport::Remote;
+use weft_transport::{Remote, Span};
 use weft_ucx_sys::*;
 
 use crate::context::Context;
@@ -16,6 +16,8 @@ use crate::library::check;
 const READ: u32 = UCP_MEM_MAP_PROT_LOCAL_READ;
 const WRITE: u32 = READ | UCP_MEM_MAP_PROT_LOCAL_WRITE;
 const FOR_PEERS: u32 = UCP_MEM_MAP_PROT_REMOTE_READ | UCP_MEM_MAP_PROT_REMOTE_WRITE;
+/// The bytes allowed for UCX's buffers on one network, once its queues have been shortened.
+const POOLS: usize = 8 << 20;
 
 pub struct Mapping {
     context: Rc<Context>,
@@ -54,6 +56,19 @@ pub struct Mapper {
 }
 
 impl Mapper {
+    /// A worker that cannot register its buffers does not fail, but retries for ever as it opens.
+    /// Only a trial tells, since a privileged process may exceed its limit.
+    pub fn try_room_for_pools(&mut self, networks: usize) -> io::Result<()> {
+        let trial = vec![0u8; networks * POOLS];
+        let mapped = self.map(Span::new(trial.as_ptr(), trial.len()).range(), WRITE);
+        mapped.map(drop).map_err(|cause| {
+            let size = trial.len() >> 20;
+            io::Error::other(format!(
+                "UCX cannot lock {size} MiB for its buffers: {cause}"
+            ))
+        })
+    }
+
     fn map(&mut self, bytes: Range<usize>, rights: u32) -> io::Result<Mapping> {
         let fields = UCP_MEM_MAP_PARAM_FIELD_ADDRESS
             | UCP_MEM_MAP_PARAM_FIELD_LENGTH

@@ -4,6 +4,8 @@ use std::ffi::{CStr, CString};
 use std::io;
 use std::ptr::{null, null_mut};
 
+use rustix::process::{Resource, getrlimit};
+use weft_fabric::with_default;
 use weft_ucx_sys::*;
 
 use crate::library::check;
@@ -39,6 +41,10 @@ impl Settings {
         if !has_rdma_port && std::env::var_os("UCX_TCP_RX_SEG_SIZE").is_none() {
             settings.prefer("TCP_", "TX_SEG_SIZE", c"64K", version);
         }
+        // A short send also leaves from where it is, and is complete at once, with no flush to await.
+        if !has_rdma_port {
+            settings.prefer("", "ZCOPY_THRESH", c"inf", version);
+        }
         Ok(settings)
     }
 
@@ -55,6 +61,22 @@ impl Settings {
                 .ucp_config_modify(self.handle, name.as_ptr(), value.as_ptr())
         };
     }
+}
+
+pub fn is_locked_memory_scarce() -> bool {
+    let limit = getrlimit(Resource::Memlock).current;
+    limit.is_some_and(|bytes| bytes < 256 << 20)
+}
+
+/// Runs `open` with shorter queues than UCX's own, whose buffers lock some 70 MiB. Version 1.13
+/// takes these only from the environment.
+pub fn with_small_pools<T>(open: impl FnOnce() -> T) -> T {
+    const BUFFERS: &str = "256";
+    with_default("UCX_IB_RX_QUEUE_LEN", BUFFERS, || {
+        with_default("UCX_IB_RX_BUFS_GROW", BUFFERS, || {
+            with_default("UCX_IB_TX_BUFS_GROW", BUFFERS, open)
+        })
+    })
 }
 
 /// Since 5.12, Linux gives a forked child its own copy of such pages at once.

@@ -13,14 +13,18 @@ use weft_ucx_sys::*;
 
 use crate::Hold;
 use crate::context::Context;
+use crate::copies::Copies;
 use crate::library::{check, started};
 
 /// The id of the active message that carries every frame.
 pub const FRAME: u32 = 0;
+/// Marks a receipt that is the number of a copy. Any other is an address of UCX's.
+const COPIED: usize = 1 << (usize::BITS - 1);
 
 /// Where callbacks leave what they are told. They run inside calls to UCX, on the caller's thread.
 pub struct Mailbox {
     ucp: &'static Ucp,
+    copies: RefCell<Copies>,
     pub reports: RefCell<Vec<Report<Hold>>>,
     pub failures: RefCell<Vec<(ucp_ep_h, ucs_status_t)>>,
 }
@@ -47,6 +51,7 @@ impl Worker {
             handle,
             mailbox: Rc::new(Mailbox {
                 ucp,
+                copies: RefCell::default(),
                 reports: RefCell::default(),
                 failures: RefCell::default(),
             }),
@@ -58,7 +63,7 @@ impl Worker {
         let handler = ucp_am_handler_param_t {
             field_mask: fields.into(),
             id: FRAME,
-            flags: UCP_AM_FLAG_WHOLE_MSG | UCP_AM_FLAG_PERSISTENT_DATA,
+            flags: UCP_AM_FLAG_WHOLE_MSG,
             cb: Some(on_frame),
             arg: worker.mailbox_address(),
         };
@@ -70,6 +75,17 @@ impl Worker {
     #[inline]
     pub fn mailbox_address(&self) -> *mut c_void {
         Rc::as_ptr(&self.mailbox).cast_mut().cast()
+    }
+
+    /// # Safety
+    /// The receipt is that of a frame which has not been released.
+    #[inline]
+    pub unsafe fn release(&self, receipt: usize) {
+        if receipt & COPIED != 0 {
+            return self.mailbox.copies.borrow_mut().release(receipt ^ COPIED);
+        }
+        // SAFETY: it is data that the callback kept.
+        unsafe { (self.context.ucp).ucp_am_data_release(self.handle, receipt as _) };
     }
 
     /// Without UCX's shared memory, which Weft has no use for.
@@ -180,21 +196,29 @@ unsafe extern "C" fn on_frame(
 ) -> ucs_status_t {
     // SAFETY: the argument is the mailbox, and UCX provides the rest for this call.
     let (mailbox, about) = unsafe { (&*mailbox.cast::<Mailbox>(), &*about) };
-    let is_kept = len != 0 && about.recv_attr & u64::from(UCP_AM_RECV_ATTR_FLAG_DATA) != 0;
-    // No rank sends any other kind.
-    if head_len == Head::SIZE && (is_kept || len == 0) {
-        let data = NonNull::new(data.cast::<u8>()).unwrap_or(NonNull::dangling());
-        mailbox.reports.borrow_mut().push(Report::Arrived {
-            // SAFETY: it has that length.
-            head: unsafe { head.cast::<Head>().read_unaligned() },
-            payload: Span::new(data.as_ptr(), len),
-            receipt: if is_kept { data.as_ptr() as usize } else { 0 },
-        });
-        if is_kept {
-            return UCS_INPROGRESS;
-        }
+    let mut reports = mailbox.reports.borrow_mut();
+    if head_len != Head::SIZE || about.recv_attr & u64::from(UCP_AM_RECV_ATTR_FLAG_RNDV) != 0 {
+        let cause = io::Error::other("a message has come that is no frame");
+        reports.push(Report::Dropped(None, cause));
+        return UCS_OK;
     }
-    UCS_OK
+    let is_kept = len != 0 && about.recv_attr & u64::from(UCP_AM_RECV_ATTR_FLAG_DATA) != 0;
+    let (receipt, payload) = if is_kept {
+        (data as usize, data.cast_const().cast())
+    } else {
+        let data = NonNull::new(data.cast::<u8>()).unwrap_or(NonNull::dangling());
+        // SAFETY: it has that length.
+        let payload = unsafe { std::slice::from_raw_parts(data.as_ptr(), len) };
+        let (number, copy) = mailbox.copies.borrow_mut().keep(payload);
+        (COPIED | number, copy)
+    };
+    reports.push(Report::Arrived {
+        // SAFETY: it has that length.
+        head: unsafe { head.cast::<Head>().read_unaligned() },
+        payload: Span::new(payload, len),
+        receipt,
+    });
+    if is_kept { UCS_INPROGRESS } else { UCS_OK }
 }
 
 /// The completion of an operation whose first word of scratch is the mailbox's address.

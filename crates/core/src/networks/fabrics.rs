@@ -2,9 +2,22 @@
 
 use std::io;
 
+use rustix::process::{Resource, getrlimit};
 use weft_transport::Opened;
 
 use super::Site;
+
+/// A library that cannot register its own buffers seldom says why.
+fn with_advice(site: &Site, cause: io::Error) -> io::Error {
+    const AMPLE: u64 = 64 << 20;
+    match getrlimit(Resource::Memlock).current {
+        Some(limit @ ..AMPLE) if !site.rdma_ports.is_empty() => io::Error::other(format!(
+            "{cause} (only {} KiB may be locked; see ulimit -l)",
+            limit >> 10
+        )),
+        _ => cause,
+    }
+}
 
 #[cfg(feature = "ucx")]
 pub fn ucx(site: &Site) -> io::Result<Opened> {
@@ -14,6 +27,7 @@ pub fn ucx(site: &Site) -> io::Result<Opened> {
         has_rdma_port: !site.rdma_ports.is_empty(),
         cache: weft_registration::Limits::up_to(site.settings.registration_cache.0),
     })
+    .map_err(|cause| with_advice(site, cause))
 }
 
 #[cfg(feature = "ofi")]
@@ -26,6 +40,8 @@ pub fn ofi(site: &Site) -> io::Result<Opened> {
         spans_nodes: site.spans_nodes,
         needs_rdma: !site.settings.transports.names("ofi"),
         choose_device: &choose_device,
+        timeout: site.settings.ofi_timeout.0,
         cache: weft_registration::Limits::up_to(site.settings.registration_cache.0),
     })
+    .map_err(|cause| with_advice(site, cause))
 }

@@ -7,7 +7,7 @@
 
 use std::time::{Duration, Instant};
 
-use weft_transport::Link;
+use crate::Link;
 
 /// About what the kernel takes to send a packet: the gain from holding one, in nanoseconds.
 const SAVING: i64 = 3000;
