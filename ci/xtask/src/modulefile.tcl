@@ -17,6 +17,8 @@ append-path MANPATH {}
 prepend-path PKG_CONFIG_PATH $prefix/lib/pkgconfig
 prepend-path LD_LIBRARY_PATH $prefix/lib
 prepend-path LD_AUDIT $prefix/lib/mpich/libweft_audit.so
-# With any audit library, glibc's clean-up for valgrind frees what malloc never gave.
-prepend-path -d { } VALGRIND_OPTS --run-libc-freeres=no
+# Valgrind splits the variable at every space.
+if {![regexp {\s} $prefix]} {
+    append-path -d { } VALGRIND_OPTS --suppressions=$prefix/share/weft/valgrind.supp
+}
 setenv MPI_HOME $prefix

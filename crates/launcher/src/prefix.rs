@@ -47,28 +47,22 @@ impl Prefix {
             .collect()
     }
 
-    /// Keeps valgrind from reporting what is no fault of the program. The user's options come
-    /// later, and so win.
+    /// Keeps valgrind from reporting what is no fault of the program.
     fn valgrind_options(&self, present: Option<OsString>) -> Option<OsString> {
-        // With any audit library, glibc's clean-up for valgrind frees what malloc never gave.
-        const NO_CLEAN_UP: &str = "--run-libc-freeres=no";
         let file = Some(self.join("share/weft/valgrind.supp")).filter(|file| file.exists())?;
-        let present = present.unwrap_or_default();
-        if present
-            .as_encoded_bytes()
-            .starts_with(NO_CLEAN_UP.as_bytes())
-        {
-            return Some(present);
-        }
         // Valgrind splits the variable at every space.
-        let file = file.to_str().filter(|it| !it.contains(char::is_whitespace));
-        let suppressions = file.map(|file| format!("--suppressions={file} "));
-        let mut options = OsString::from(format!(
-            "{NO_CLEAN_UP} {}",
-            suppressions.unwrap_or_default()
-        ));
-        options.push(present);
-        Some(options)
+        let file = file
+            .to_str()
+            .filter(|it| !it.contains(char::is_whitespace))?;
+        let (ours, present) = (
+            format!("--suppressions={file}"),
+            present.unwrap_or_default(),
+        );
+        let others = present
+            .to_str()?
+            .split_whitespace()
+            .filter(|it| *it != ours);
+        Some(Vec::from_iter(others.chain([&*ours])).join(" ").into())
     }
 }
 

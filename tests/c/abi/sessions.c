@@ -107,6 +107,7 @@ static void freed_send_outlasts_the_last_session(void)
     MPI_Group_free(&group);
     MPI_Session_finalize(&session);
     memset(data, 0, BYTES);
+    free(data);
 }
 
 int main(int argc, char **argv)

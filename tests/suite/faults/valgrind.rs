@@ -65,6 +65,8 @@ fn under_valgrind(program: &Program, ranks: u32) -> Job {
     let options = ["--quiet", "--error-exitcode=99", "--leak-check=full"];
     let job = Job::new("valgrind", ranks)
         .args(options)
+        // Reading this takes much of a short run's time.
+        .args(["--read-inline-info=no"])
         .args([program.path()]);
     job.in_folder(program.path().parent().unwrap())
         .time_limit(600)
