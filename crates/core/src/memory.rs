@@ -54,7 +54,7 @@ impl Engine {
     ///
     /// # Safety
     /// `local` is writable, and as long as `remote`.
-    pub unsafe fn read_spans(&self, peer: Process, remote: &[Span], local: &[Span]) -> bool {
+    pub(crate) unsafe fn read_spans(&self, peer: Process, remote: &[Span], local: &[Span]) -> bool {
         // SAFETY: the caller's promise.
         self.with_shared_memory(|memory| unsafe { memory.read(peer, remote, local) }) == Some(true)
     }
@@ -63,7 +63,7 @@ impl Engine {
     ///
     /// # Safety
     /// The peer has agreed that `remote` may be written, and `local` is as long.
-    pub unsafe fn write_spans(&self, peer: Process, local: &[Span], remote: &[Span]) -> bool {
+    pub(crate) unsafe fn write_spans(&self, peer: Process, local: &[Span], remote: &[Span]) -> bool {
         // SAFETY: the caller's promise.
         self.with_shared_memory(|memory| unsafe { memory.write(peer, local, remote) }) == Some(true)
     }

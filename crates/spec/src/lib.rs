@@ -3,6 +3,8 @@
 //! The table is the text under `table/`; `docs/abi.md` gives its syntax. Build scripts write the
 //! generated Rust, and the installer writes [`header`].
 
+#![forbid(unsafe_code)]
+
 mod checks;
 mod constant;
 mod exports;

@@ -64,8 +64,7 @@ pub fn abort(manager: &dyn Manager, status: u8) {
 
 /// How messages name a rank of this node.
 pub fn name_here(rank: u32) -> String {
-    let system = rustix::system::uname();
-    format!("rank {rank} on {}", system.nodename().to_string_lossy())
+    format!("rank {rank} on {}", crate::host_name())
 }
 
 fn end_job(manager: &dyn Manager, cause: &str) {

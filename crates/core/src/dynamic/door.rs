@@ -24,9 +24,11 @@ impl Engine {
         let mut contact = Contact::zeroed();
         contact.name = self.name_of(self.me());
         contact.node = self.name_of(Process(self.node_of(self.me())));
-        let system = rustix::system::uname();
-        let host = contact.host.iter_mut().zip(system.nodename().to_bytes());
-        host.for_each(|(place, &byte)| *place = byte);
+        let host = contact
+            .host
+            .iter_mut()
+            .zip(weft_bootstrap::host_name().into_bytes());
+        host.for_each(|(place, byte)| *place = byte);
         let door = &mut *self.door.0.borrow_mut();
         let opened = door.get_or_insert_with(|| {
             let opened = self.open_door(contact).map_err(|cause| cause.to_string());
