@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use weft_tests::{Finished, Program, c_tests, installed};
+use weft_tests::{Finished, Program, amount, c_tests, installed};
 
 c_tests! {
     on_a_pair: "collectives/intra.c", 2;
@@ -45,6 +45,7 @@ fn different_roots_on_a_network() {
             .job(ranks)
             .launcher_flags(["-launcher", "fork", "-H", hosts]);
         job.env("WEFT_TCP_INTERFACES", "lo")
+            .env("WEFT_TRANSPORTS", "shm,tcp")
             .env("ON_A_NETWORK", "1")
             .args(["different_roots", "different_roots_in_a_persistent_call"])
             .passes();
@@ -64,8 +65,10 @@ fn broadcasts_of_gibibytes() {
         "pipeline",
         "scatter_allgather",
     ] {
-        let job = program.job(2).args(["samples_of_gibibytes"]);
-        job.env("WEFT_COLL_ALGORITHM", format!("bcast={algorithm}"))
+        let (ranks, case) = amount((2, "samples"), (3, "every_element"));
+        let job = program.job(ranks).args([format!("{case}_of_gibibytes")]);
+        job.time_limit(600)
+            .env("WEFT_COLL_ALGORITHM", format!("bcast={algorithm}"))
             .passes();
     }
 }
@@ -76,6 +79,7 @@ fn broadcasts_of_gibibytes_between_nodes() {
     let job = program.job(3).args(["samples_of_gibibytes"]);
     job.launcher_flags(["-launcher", "fork", "-H", "a:2,b"])
         .env("WEFT_TCP_INTERFACES", "lo")
+        .env("WEFT_TRANSPORTS", "shm,tcp")
         .env("WEFT_COLL_ALGORITHM", "bcast=hierarchy")
         .time_limit(600)
         .passes();

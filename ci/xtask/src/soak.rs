@@ -31,6 +31,8 @@ enum Part {
     Fuzz,
     /// Ten times the usual ranks, requests, communicators and message size
     Scale,
+    /// Every element of a broadcast of gibibytes, with each algorithm
+    Broadcasts,
 }
 
 impl Part {
@@ -43,6 +45,7 @@ impl Part {
             Self::Valgrind => "faults::valgrind::",
             Self::Fuzz => "fuzz",
             Self::Scale => "scale::",
+            Self::Broadcasts => "broadcasts_of_gibibytes",
         }
     }
 }

@@ -63,7 +63,12 @@ impl Engine {
     ///
     /// # Safety
     /// The peer has agreed that `remote` may be written, and `local` is as long.
-    pub(crate) unsafe fn write_spans(&self, peer: Process, local: &[Span], remote: &[Span]) -> bool {
+    pub(crate) unsafe fn write_spans(
+        &self,
+        peer: Process,
+        local: &[Span],
+        remote: &[Span],
+    ) -> bool {
         // SAFETY: the caller's promise.
         self.with_shared_memory(|memory| unsafe { memory.write(peer, local, remote) }) == Some(true)
     }

@@ -15,7 +15,7 @@ fn a_dropped_send_delivers_what_its_buffer_held() {
         let mut sent = [1, 2].map(|byte| vec![byte; LEN]);
         let mut received = [0; 2].map(|byte| vec![byte; LEN]);
         // SAFETY: each buffer outlives its transfer.
-        let send = |from| unsafe { engine.send(engine.me(), context, 0, buffer(from)) };
+        let send = |from| unsafe { engine.send(engine.me(), context, 0, buffer(from), false) };
         // SAFETY: as above.
         let receive = |into| unsafe { engine.receive(engine.me(), context, 0, buffer(into)) };
         let ([first, second], [into_first, into_second]) = (&mut sent, &mut received);

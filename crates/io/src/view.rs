@@ -82,7 +82,8 @@ impl View {
                 "filetype holds {size} bytes, which is not a multiple of the etype's {etype_size}"
             ));
         }
-        let first_end = displacement + (filetype.true_lb() + filetype.true_extent()) as usize;
+        let first_end =
+            displacement.saturating_add((filetype.true_lb() + filetype.true_extent()) as usize);
         let Some(room) = MAX_ADDRESS.checked_sub(first_end) else {
             return Err(error!(
                 Arg,

@@ -7,6 +7,8 @@ use std::rc::Rc;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc;
+use std::time::Duration;
 
 use weft_core::{Engine, Gate, Runtime, error};
 
@@ -88,6 +90,26 @@ pub(crate) fn without_unwinding<T>(body: impl FnOnce() -> T) -> T {
     let result = body();
     std::mem::forget(guard);
     result
+}
+
+/// Runs a `wait` that must precede the return of `outcome`. After an error the peers may never come,
+/// so a long wait prints it.
+#[inline(always)]
+pub(crate) fn despite<R, T>(outcome: &Result<R>, wait: impl FnOnce() -> T) -> T {
+    let _alarm = outcome.as_ref().err().map(print_unless_dropped);
+    wait()
+}
+
+#[cold]
+fn print_unless_dropped(error: &Error) -> mpsc::Sender<()> {
+    let ((alarm, dropped), error) = (mpsc::channel(), error.to_string());
+    // Without a thread the wait is only silent.
+    let _ = std::thread::Builder::new().spawn(move || {
+        if dropped.recv_timeout(Duration::from_secs(2)) == Err(mpsc::RecvTimeoutError::Timeout) {
+            eprintln!("weft: waiting for other ranks before returning this error: {error}");
+        }
+    });
+    alarm
 }
 
 /// Runs `body` inside the gate. That also works after the rank has left its job.

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use weft_core::{Engine, RequestId, RequestState};
 
 use crate::buffer::Raw;
-use crate::rank::{finish, inside, without_unwinding};
+use crate::rank::{despite, finish, inside, without_unwinding};
 use crate::{BufferMut, Result, Status};
 
 /// Makes a lifetime invariant, as in `std::thread::Scope`.
@@ -107,7 +107,7 @@ pub fn scope<'env, T>(
     // Both results are held until the operations are complete, as their destructors may panic.
     let (outcome, completion) = without_unwinding(|| {
         let outcome = body(&scope);
-        let completion = scope.complete(outcome.is_err());
+        let completion = despite(&outcome, || scope.complete(outcome.is_err()));
         (outcome, completion)
     });
     outcome.and_then(|value| completion.map(|()| value))
@@ -154,6 +154,9 @@ impl<'scope> Scope<'scope, '_> {
             let (engine, mut outcome) = (stay.engine(), Ok(()));
             for id in slots.requests().filter(|_| cancel) {
                 outcome = outcome.and(engine.cancel(id));
+            }
+            for id in slots.requests().filter(|_| engine.has_open_offers()) {
+                outcome = outcome.and(engine.will_wait_for(id));
             }
             for id in slots.requests() {
                 outcome = outcome.and(conclude(engine, id).map(drop));
@@ -321,7 +324,7 @@ fn wait_any<'a>(requests: impl Iterator<Item = &'a Request<'a>> + Clone) -> Opti
         let (engine, mut found) = (stay.engine(), None);
         let is_complete = |it: &Request| it.id().is_none_or(|id| !is_pending(engine, id));
         engine.set_call("wait_any");
-        engine.wait_until(|| {
+        engine.wait_for_requests(|| {
             found = requests.clone().position(is_complete);
             found.is_some()
         });

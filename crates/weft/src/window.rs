@@ -9,7 +9,7 @@ use crate::buffer::{Raw, items};
 use crate::comm::in_background;
 use crate::data::{items_in, zeroed};
 use crate::epoch::must_complete;
-use crate::rank::{Gated, call, finish, inside, without_unwinding};
+use crate::rank::{Gated, call, despite, finish, inside, without_unwinding};
 use crate::scope::Exactly;
 use crate::{Buffer, BufferMut, Comm, Data, Result};
 
@@ -93,7 +93,9 @@ impl<T: Data> Window<T> {
     ) -> Result<R> {
         const NAME: &str = "Window::over";
         let (len, bytes, base) = (items.len(), size_of_val(items), items.as_mut_ptr().cast());
-        let mut window = comm.set_up(NAME, (), |stay, workshop| {
+        // A peer with another type of item could read the padding of these.
+        let padded = (T::PACKED_SIZE != size_of::<T>()).then(std::any::type_name::<T>);
+        let mut window = comm.set_up(NAME, padded, |stay, workshop| {
             // SAFETY: the items are borrowed until the window has been freed below. The body
             // cannot swap the window for another, since none has its lifetime.
             let made = unsafe { weft_core::Window::create(workshop, base, bytes, size_of::<T>()) };
@@ -102,9 +104,8 @@ impl<T: Data> Window<T> {
         without_unwinding(|| {
             let outcome = body(&mut window);
             let inner = &window.handle.inner;
-            must_complete(finish(NAME, |stay| {
-                stay.engine().block_on(inner.get(stay).free())
-            }));
+            let free = || finish(NAME, |stay| stay.engine().block_on(inner.get(stay).free()));
+            must_complete(despite(&outcome, free));
             window.handle.is_freed = true;
             outcome
         })

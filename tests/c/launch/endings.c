@@ -1,5 +1,5 @@
 /* A job that ends in the way that its argument names. Rank 1 is the one at fault, unless
- * "kill" is followed by another. */
+ * "kill" is followed by the digits of others. */
 #include <mpi.h>
 #include <signal.h>
 #include <stdio.h>
@@ -61,7 +61,7 @@ int main(int argc, char **argv)
             return 1;
     } else if (!is("clean") && !is("late-failure")) {
         puts("ready");
-        if (is("kill") && rank == (argc > 2 ? atoi(argv[2]) : 1))
+        if (is("kill") && rank < 10 && strchr(argc > 2 ? argv[2] : "1", '0' + rank))
             raise(SIGKILL);
         if (rank == 1 && is("desert"))
             exit(0);

@@ -2,6 +2,7 @@
 
 #[allow(dead_code, reason = "the models use a part of it")]
 #[path = "../../../transports/shm/src/assist.rs"]
+#[allow(dead_code, reason = "the model uses a part of the file")]
 mod assist;
 
 use std::model::{Plain, check, spawn};

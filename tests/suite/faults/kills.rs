@@ -17,6 +17,13 @@ use crate::launch::shell::await_no_survivor;
 
 const HANG: Duration = Duration::from_secs(60);
 
+const SHARED: &str = "/dev/shm";
+
+fn names_in(folder: &Path) -> Vec<String> {
+    let entries = fs::read_dir(folder).unwrap().flatten();
+    Vec::from_iter(entries.map(|it| it.file_name().to_string_lossy().into_owned()))
+}
+
 /// A process and its descendants.
 fn family(head: u32) -> Vec<u32> {
     let threads = fs::read_dir(format!("/proc/{head}/task")).into_iter();
@@ -66,6 +73,7 @@ fn start(program: &Program, placement: &[&str], seed: u64, folder: &Path) -> Chi
 fn kill_one(program: &Program, placement: &[&str], seed: u64) -> bool {
     let mut random = Rng::with_seed(seed);
     let folder = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let shared_before = names_in(SHARED.as_ref());
     let mut job = start(program, placement, seed, folder.path());
     let (stdout, mut stderr) = (job.stdout.take().unwrap(), job.stderr.take().unwrap());
     let ((say_ready, ready), (say_ended, ended)) = (mpsc::channel(), mpsc::channel());
@@ -81,7 +89,7 @@ fn kill_one(program: &Program, placement: &[&str], seed: u64) -> bool {
 
     // Half of the jobs are hit as they start, and half as they communicate.
     if random.bool() {
-        let _ = ready.recv_timeout(HANG);
+        assert_eq!(ready.recv_timeout(HANG), Ok(()), "seed {seed}: not ready");
     }
     thread::sleep(Duration::from_micros(
         random.u64(..40_000) >> random.u8(..5),
@@ -112,7 +120,9 @@ fn kill_one(program: &Program, placement: &[&str], seed: u64) -> bool {
     };
     assert!(!job.wait().unwrap().success(), "{what}: {report}");
     assert!(
-        !report.contains("panicked") && !report.contains(".h:"),
+        ["panicked", ".h:", ".c:"]
+            .iter()
+            .all(|it| !report.contains(it)),
         "{what}: {report}"
     );
     if let Some(rank) = rank {
@@ -122,13 +132,13 @@ fn kill_one(program: &Program, placement: &[&str], seed: u64) -> bool {
         );
     }
     await_no_survivor(folder.path(), &what);
-    let names = |folder| {
-        fs::read_dir(folder)
-            .unwrap()
-            .map(|it| it.unwrap().file_name())
-    };
-    let shared = names(Path::new("/dev/shm")).filter(|it| it.to_string_lossy().contains("weft"));
-    assert_eq!(names(folder.path()).chain(shared).next(), None, "{what}");
+    assert_eq!(names_in(folder.path()), [""; 0], "{what}");
+    let is_new = |name: &&String| name.contains("weft") && !shared_before.contains(name);
+    assert_eq!(
+        names_in(SHARED.as_ref()).iter().find(is_new),
+        None,
+        "{what}"
+    );
     rank.is_some()
 }
 

@@ -42,6 +42,8 @@ const PROGRAMS: &[(&str, u32)] = &[
     ("p2p/blocking.c", 2),
     ("p2p/cancel.c", 2),
     ("p2p/completion.c", 3),
+    ("p2p/endings.c", 7),
+    ("p2p/long_messages.c", 2),
     ("p2p/modes.c", 2),
     ("p2p/nonblocking.c", 2),
     ("p2p/ordering.c", 3),

@@ -7,7 +7,8 @@ use crate::network::loopback::{has_namespaces, isolated};
 /// Exchanges about `messages` in all, over jobs of different sizes and seeds.
 fn soak(messages: u64, jobs: &[u32], carry: impl Fn(Job) -> Job) {
     let program = Program::optimised("faults/workload.c");
-    for (seed, &ranks) in (1u32..).zip(jobs) {
+    let first_seed = std::env::var("WORKLOAD_SEED").map_or(1u64, |it| it.parse().unwrap());
+    for (seed, &ranks) in (first_seed..).zip(jobs) {
         let share = messages.div_ceil(jobs.len() as u64);
         let job = carry(program.job(ranks))
             .env("WORKLOAD_SEED", seed.to_string())

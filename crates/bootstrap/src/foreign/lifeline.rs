@@ -1,7 +1,7 @@
 //! Finds a rank that was killed under srun, which lets the others wait for it for ever.
 //!
 //! A killed process has no last words, so others watch it, each from a thread that sleeps. A node's
-//! first rank watches the node's other ranks, and the second watches the first. Since that one may
+//! first rank watches the node's other ranks, and they watch it. Since the first may
 //! be alone, it also holds a connection to the next node, which its death closes.
 
 use std::io::{self, Read, Write};
@@ -18,6 +18,8 @@ use super::{Manager, leaving};
 use crate::{Roster, Seat, random};
 
 const LOOK_INTERVAL: Duration = Duration::from_millis(200);
+/// Long enough for another watcher to end the job.
+const TURN_TO_SPEAK: Duration = Duration::from_secs(1);
 /// For a connection, and then for its first words.
 const PATIENCE: Duration = Duration::from_secs(3);
 /// Ends a caller's name, which is text and so never holds this byte.
@@ -50,10 +52,14 @@ pub fn watch_neighbours(
     if watched.is_empty() {
         return Ok(());
     }
+    // The second rank speaks for all, and later ones only if it has died too.
+    let place = roster.local_rank_of(manager.identity().rank);
+    let deference = TURN_TO_SPEAK * place.max(1).ilog2();
     spawn(move || {
         while !leaving::has_left() {
             for &(rank, process) in &watched {
                 if test_kill_process(process) == Err(Errno::SRCH) && !seat_of(rank).finalized() {
+                    thread::sleep(deference);
                     leaving::end_job_without(&leaving::name_here(rank));
                 }
             }

@@ -38,8 +38,7 @@ pub fn meet(manager: &dyn Manager) -> Result<(Roster, OwnedFd), Error> {
         (Answer::Welcome { roster, memory, .. }, pid) => (Roster::open(roster)?, memory, pid),
         (other, _) => return Err(other.unexpected()),
     };
-    let watched = (roster.local_rank_of(me.rank) == 1).then_some((me.leader, leader));
-    lifeline::watch_neighbours(manager, &roster, Vec::from_iter(watched))
+    lifeline::watch_neighbours(manager, &roster, vec![(me.leader, leader)])
         .doing("watch this node's first rank")?;
     Ok((roster, memory))
 }

@@ -69,7 +69,7 @@ impl Engine {
         let (patience, mut idle) = ((requests / Self::LONG_LIST).min(64), 0);
         for _ in 0..requests {
             let before = self.activity();
-            self.progress();
+            self.poll(Poller::Test);
             idle = if self.activity() == before {
                 idle + 1
             } else {
@@ -79,6 +79,7 @@ impl Engine {
                 break;
             }
         }
+        self.hand_over_deferred();
     }
 
     /// Takes in all that has arrived, however much that is.
@@ -95,7 +96,7 @@ impl Engine {
     #[inline(never)]
     pub fn glance(&self) {
         // The receiver of an offer may be about to look whether this rank is in a wait.
-        if !self.exchange.borrow().has_open_offers() {
+        if !self.has_open_offers() {
             self.poll(Poller::Wait);
         }
     }

@@ -101,6 +101,12 @@ impl Engine {
         Ok(())
     }
 
+    /// Whether [`will_wait_for`](Self::will_wait_for) can make a difference.
+    #[inline(always)]
+    pub fn has_open_offers(&self) -> bool {
+        self.exchange.borrow().has_open_offers()
+    }
+
     /// Says that the current call will wait for a request.
     #[inline(always)]
     pub fn will_wait_for(&self, id: RequestId) -> Result<()> {

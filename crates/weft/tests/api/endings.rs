@@ -43,6 +43,15 @@ fn a_deadlock_fails_the_test(world: &Comm) -> Result<()> {
     world.receive(&mut 0, 1 - world.rank(), 3).map(drop)
 }
 
+#[weft::test(timeout = 8)]
+#[should_panic(expected = "before returning this error")]
+fn an_error_that_must_wait_for_other_ranks_is_printed(world: &Comm) -> Result<()> {
+    Window::over(world, &mut [0u8], |window| {
+        window.memory().load(world.rank() * 999)?;
+        window.fence(|_| Ok(()))
+    })
+}
+
 #[weft::test]
 #[should_panic(expected = "exit status: 7")]
 fn abort_gives_its_code(_: &Comm) {

@@ -88,6 +88,8 @@ fn failures_are_errors_on_every_rank(world: &Comm) -> Result<()> {
         fails(file.write_all(offset, &1), ErrorClass::Arg, "write_all");
         let padded = Layout::<Particle>::indexed(&[0])?;
         fails(file.set_view(0, &padded), ErrorClass::Type, "Particle");
+        let bytes = Layout::<u8>::strided(1, 1, 1)?;
+        fails(file.set_view(usize::MAX, &bytes), ErrorClass::Arg, "2^62");
         let mut read_only = File::open(world, &path, Access::Read)?;
         fails(read_only.write(0, &1), ErrorClass::ReadOnly, "write");
         Ok(())

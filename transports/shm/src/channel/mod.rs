@@ -174,11 +174,8 @@ impl Channel {
             self.holds_shuttle = false;
             self.outgoing.shuttle_parity ^= PARITY;
             // The peer must fetch a payload outside the cell too.
-            let quiet = match len {
-                ..=INLINE => self.quiet_cycles,
-                ..=FORESEEN => 2 * self.quiet_cycles,
-                _ => 3 * self.quiet_cycles,
-            };
+            let trips = 1 + u64::from(len > INLINE) + u64::from(len > FORESEEN);
+            let quiet = trips * self.quiet_cycles;
             self.untimed_returns = self.untimed_returns.saturating_sub(1);
             self.quiet_until = cpu::cycles().map_or(0, |now| now + quiet);
         } else {
