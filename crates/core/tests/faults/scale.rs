@@ -10,6 +10,8 @@ use weft_datatype::Buffer;
 use weft_fuzz::heap;
 
 const RANKS_PER_NODE: u32 = 16;
+/// What every rank keeps for each other one: 4 bytes of index, and a share of the tables of nodes.
+const HEAP_PER_PEER: u64 = 8;
 
 /// Of the busiest rank; the heap is the mean.
 #[derive(Debug)]
@@ -48,7 +50,8 @@ fn grows_slowly(bytes_per_peer: u64, program: impl AsyncFn(Rc<Comm>)) {
     let tables = bytes_per_peer * u64::from(10 * usual);
     assert!(large.messages <= 2 * small.messages && large.steps <= 2 * small.steps);
     assert!(large.bytes <= 2 * small.bytes + tables);
-    assert!(large.heap <= 2 * small.heap + tables);
+    let indices = HEAP_PER_PEER * u64::from(10 * usual);
+    assert!(large.heap <= 2 * small.heap + tables + indices);
 }
 
 fn buffer(word: &mut i64) -> Buffer {
