@@ -1,6 +1,5 @@
 //! The whole shared-memory transport, on a real node file and with real doorbells.
 
-#[allow(dead_code, reason = "the models use a part of it")]
 #[path = "../../../transports/shm/src/assist.rs"]
 #[allow(dead_code, reason = "the model uses a part of the file")]
 mod assist;
