@@ -1,7 +1,6 @@
 //! The whole shared-memory transport, on a real node file and with real doorbells.
 
 #[path = "../../../transports/shm/src/assist.rs"]
-#[allow(dead_code, reason = "the model uses a part of the file")]
 mod assist;
 
 use std::model::{Plain, check, spawn};
