@@ -1,5 +1,6 @@
 //! The whole shared-memory transport, on a real node file and with real doorbells.
 
+#[allow(dead_code, reason = "the models use a part of it")]
 #[path = "../../../transports/shm/src/assist.rs"]
 mod assist;
 
