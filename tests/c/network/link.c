@@ -58,6 +58,25 @@ static void compute_past_the_time_limit(void)
     }
 }
 
+/* More short messages than a receiver has credit or sockets have room for. */
+static void flood_a_sleeper(void)
+{
+    enum { BYTES = 4000, MESSAGES = AMOUNT(4000, 600) };
+    char data[BYTES];
+    greet();
+    if (world_rank == 1)
+        sleep(atoi(getenv("WEFT_OFI_TIMEOUT")) + 2);
+    for (int i = 0; i < MESSAGES; i++) {
+        if (world_rank == 0) {
+            fill_pattern(data, BYTES, i);
+            MPI_Send(data, BYTES, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
+        } else {
+            MPI_Recv(data, BYTES, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+            CHECK_PATTERN(data, BYTES, i);
+        }
+    }
+}
+
 int main(int argc, char **argv)
 {
     test_init(argc, argv);
@@ -65,5 +84,6 @@ int main(int argc, char **argv)
     RUN(talk_until_stopped);
     RUN(wait_for_anyone);
     RUN(compute_past_the_time_limit);
+    RUN(flood_a_sleeper);
     return test_finish();
 }

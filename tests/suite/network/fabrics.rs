@@ -89,8 +89,10 @@ fn a_peer_that_is_only_slow_is_waited_for() {
         for library in Library::all() {
             let job = library.carry(session.job(2));
             threads.spawn(|| job.run().succeeded().printed("rank 1 is done"));
-            let job = library.carry(link.job(2)).env("WEFT_OFI_TIMEOUT", "3");
-            threads.spawn(|| job.args(["compute_past_the_time_limit"]).passes());
+            for case in ["compute_past_the_time_limit", "flood_a_sleeper"] {
+                let job = library.carry(link.job(2)).env("WEFT_OFI_TIMEOUT", "3");
+                threads.spawn(move || job.args([case]).passes());
+            }
         }
     });
 }

@@ -52,7 +52,7 @@ pub enum Report<Hold> {
     },
     Finished(*mut Operation<Hold>, io::Result<()>),
     Lost(Link, io::Error),
-    /// A message has been lost, which came from this rank or, if that is not known, from any.
+    /// A message has been lost, which came from that rank of the job or, if that is not known, from any.
     Dropped(Option<Process>, io::Error),
 }
 
@@ -130,6 +130,9 @@ pub trait Driver {
 
     /// Gives up a link. Its pending operations should finish soon, with or without an error.
     fn disconnect(&mut self, link: Link);
+
+    /// The rank is about to say its goodbyes, so its peers may go at any time.
+    fn begin_leaving(&mut self) {}
 
     /// Begins to end all links in good order, and is asked again until that is done.
     fn take_leave(&mut self) -> bool {

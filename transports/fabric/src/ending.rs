@@ -43,8 +43,13 @@ impl<D: Driver> Fabric<D> {
     /// Ends every link that a lost message may have come by, as all behind it would wait for ever.
     #[cold]
     pub(crate) fn miss_message(&mut self, sender: Option<Process>, cause: &io::Error) {
-        let mut links = match sender.and_then(|it| self.links.get(&it)) {
-            Some(&link) => vec![link],
+        let mut links = match sender {
+            Some(sender) => {
+                let link = self.link_to(sender);
+                // Only to name its host: the link ends either way.
+                let _ = self.reach(link);
+                vec![link]
+            }
             None => Vec::from_iter(self.links().filter(|it| !self.is_lost(*it))),
         };
         if links.is_empty() {
@@ -81,6 +86,9 @@ impl<D: Driver> Fabric<D> {
     }
 
     pub(crate) fn leave(&mut self) -> bool {
+        if self.leaving.is_none() {
+            self.driver.begin_leaving();
+        }
         let now = Instant::now();
         match *self.leaving.get_or_insert(Leaving::AwaitingPeers(now)) {
             Leaving::AwaitingPeers(last) => {

@@ -35,8 +35,9 @@ impl Head {
         kind: 0,
     };
 
-    pub fn sender(&self) -> Option<Process> {
-        (self.from != Self::BLANK.from).then_some(Process(self.from))
+    /// None if the head is blank, or names no rank of the job.
+    pub fn sender(&self, job_size: u32) -> Option<Process> {
+        (self.from < job_size).then_some(Process(self.from))
     }
 
     #[inline]

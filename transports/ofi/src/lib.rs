@@ -25,7 +25,7 @@ use weft_transport::{Capabilities, Link, Opened, Remote, Span};
 
 use endpoint::{COMPLETIONS, Endpoint};
 use library::call;
-use liveness::{Answerer, Refusals};
+use liveness::{Answerer, Liveness};
 use memory::{Region, Registrar};
 use offer::Offer;
 use receives::Receives;
@@ -72,8 +72,9 @@ struct Ofi {
     /// The provider's name, which begins each address.
     prefix: Vec<u8>,
     /// By link.
-    peers: Vec<(fi_addr_t, Refusals)>,
+    peers: Vec<(fi_addr_t, Liveness)>,
     timeout: Duration,
+    is_leaving: bool,
     /// How many operations the provider has, and how many the completion queue has room for.
     pending: usize,
     most_pending: usize,
@@ -91,8 +92,9 @@ impl Ofi {
 
         let endpoint = Endpoint::open(offer, config.job_size)?;
         let mut memory = Registrations::new(Registrar::new(&endpoint), config.cache, is_rdma);
+        let posted = count.min(most_receives);
         let mut ofi = Self {
-            receives: Receives::new(count.min(most_receives), frame_size, memory.registry())?,
+            receives: Receives::new(posted, frame_size, config.job_size, memory.registry())?,
             limits: Limits {
                 messages: Capabilities {
                     max_payload,
@@ -108,6 +110,7 @@ impl Ofi {
             prefix,
             peers: Vec::new(),
             timeout: config.timeout,
+            is_leaving: false,
             pending: 0,
             most_pending: COMPLETIONS - count,
             answerer: None,
@@ -246,17 +249,20 @@ impl Driver for Driving {
             return Ok(Posted::Busy);
         }
         // SAFETY: the caller's promise.
-        let (peer, refusals) = &mut ofi.peers[unsafe { (*operation).link.0 } as usize];
+        let (peer, liveness) = &mut ofi.peers[unsafe { (*operation).link.0 } as usize];
         let _turn = ofi.endpoint.domain.turn.lock();
         // SAFETY: the caller's promise. Only work that the limits allow is given.
         match unsafe { operations::post(ofi.endpoint.endpoint.0, *peer, operation) } {
             0 => {
                 ofi.pending += 1;
-                *refusals = Refusals::default();
+                *liveness = Liveness::CONNECTED;
                 Ok(Posted::Pending)
             }
-            BUSY if ofi.pending == 0 => refusals.add(ofi.timeout).map(|()| Posted::Busy),
-            // A slow peer may have filled a queue that all share.
+            // A peer may leave without a word, and the provider then calls it again for ever.
+            BUSY if !liveness.has_connected || ofi.is_leaving && ofi.pending == 0 => {
+                liveness.refuse(ofi.timeout).map(|()| Posted::Busy)
+            }
+            // Flow control, which lasts as long as the peer computes.
             BUSY => Ok(Posted::Busy),
             code => Err(library::error("a transfer was refused", code as i32)),
         }
@@ -292,6 +298,10 @@ impl Driver for Driving {
 
     /// A provider ends a broken connection's operations by itself, and has no call for it.
     fn disconnect(&mut self, _link: Link) {}
+
+    fn begin_leaving(&mut self) {
+        self.ofi().is_leaving = true;
+    }
 
     fn shut_down(&mut self) {
         // Memory that is bound to an endpoint closes before it, and any other after it.

@@ -21,6 +21,8 @@ use crate::library::call;
 const ANSWERS_PER_TIMEOUT: u32 = 16;
 /// A provider may take only one step of a connection each time that it is run.
 const STEPS: usize = 4;
+/// RxM looks at its connections at most every 10 ms (`FI_OFI_RXM_CM_PROGRESS_INTERVAL`).
+const BETWEEN_STEPS: Duration = Duration::from_millis(11);
 
 struct Queue(*mut fid_cq);
 
@@ -35,9 +37,13 @@ impl Answerer {
         let (queue, turn) = (Queue(endpoint.queue.0), Arc::clone(&endpoint.domain.turn));
         let (stop, stopped) = mpsc::channel();
         let run = move || {
-            let pause = timeout / ANSWERS_PER_TIMEOUT;
-            while stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
-                answer(&queue, &turn);
+            let mut pauses = [BETWEEN_STEPS; STEPS];
+            pauses[0] = timeout / ANSWERS_PER_TIMEOUT;
+            for pause in pauses.into_iter().cycle() {
+                if stopped.recv_timeout(pause) != Err(RecvTimeoutError::Timeout) {
+                    break;
+                }
+                step(&queue, &turn);
             }
         };
         let builder = thread::Builder::new().name("weft-ofi".into());
@@ -46,13 +52,11 @@ impl Answerer {
     }
 }
 
-fn answer(queue: &Queue, turn: &Turn) {
+fn step(queue: &Queue, turn: &Turn) {
     // Otherwise the provider is being run anyway.
     if let Some(_turn) = turn.try_lock() {
-        for _ in 0..STEPS {
-            // SAFETY: it is open. A read of no entries only runs the provider (fi_cq(3)).
-            unsafe { call!(queue.0, ops: read(null_mut(), 0)) };
-        }
+        // SAFETY: it is open. A read of no entries only runs the provider (fi_cq(3)).
+        unsafe { call!(queue.0, ops: read(null_mut(), 0)) };
     }
 }
 
@@ -65,17 +69,24 @@ impl Drop for Answerer {
     }
 }
 
-/// How long a provider with nothing else to do has refused work for one peer.
+/// Whether a provider has ever taken work for one peer, and how long it has refused it since.
 #[derive(Clone, Copy, Default)]
-pub struct Refusals {
+pub struct Liveness {
+    pub has_connected: bool,
     last: Option<Instant>,
     total: Duration,
 }
 
-impl Refusals {
-    /// Counts one more, and fails once they have lasted for `timeout`.
+impl Liveness {
+    pub const CONNECTED: Self = Self {
+        has_connected: true,
+        last: None,
+        total: Duration::ZERO,
+    };
+
+    /// Counts a refusal, and fails once they have lasted for `timeout`.
     #[cold]
-    pub fn add(&mut self, timeout: Duration) -> io::Result<()> {
+    pub fn refuse(&mut self, timeout: Duration) -> io::Result<()> {
         let now = Instant::now();
         // In a long gap the whole job may have been suspended.
         let gap = now - self.last.replace(now).unwrap_or(now);

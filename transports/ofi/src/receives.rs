@@ -25,12 +25,18 @@ pub struct Receives {
     memory: MmapMut,
     descriptor: *mut c_void,
     frame_size: usize,
+    pub job_size: u32,
     /// The contexts of those that the provider does not have.
     unposted: Vec<usize>,
 }
 
 impl Receives {
-    pub fn new(count: usize, frame_size: usize, registrar: &mut Registrar) -> io::Result<Self> {
+    pub fn new(
+        count: usize,
+        frame_size: usize,
+        job_size: u32,
+        registrar: &mut Registrar,
+    ) -> io::Result<Self> {
         let stride = (CONTEXT + frame_size).next_multiple_of(64);
         let mut memory = MmapMut::map_anon(count * stride)?;
         let contexts = memory.chunks_mut(stride).map(|it| it.as_mut_ptr() as usize);
@@ -39,6 +45,7 @@ impl Receives {
             descriptor: registrar.adopt(Span::new(memory.as_ptr(), memory.len()), FI_RECV)?,
             memory,
             frame_size,
+            job_size,
         })
     }
 
@@ -73,7 +80,8 @@ impl Receives {
     pub fn fail<Hold>(&mut self, context: usize, cause: io::Error) -> Report<Hold> {
         self.give_back(context);
         // SAFETY: the buffer is aligned, and the provider has let go of it.
-        Report::Dropped(unsafe { head_of(context).read() }.sender(), cause)
+        let head = unsafe { head_of(context).read() };
+        Report::Dropped(head.sender(self.job_size), cause)
     }
 
     /// Posting it again can wait until the program has its message.
