@@ -121,6 +121,7 @@ impl<D: Driver> Fabric<D> {
         let before = self.ready.len();
         while let Some((label, after)) = rest.split_at_checked(LABEL)
             && let label = bytemuck::pod_read_unaligned::<Label>(label)
+            && label.kind < Header::FIRST_PRIVATE_KIND.into()
             && let Some((payload, after)) = after.split_at_checked(label.len.into())
         {
             let message = Message {

@@ -170,4 +170,35 @@ mod tests {
             }
         }
     }
+
+    /// Damage before the seal is a peer's fault, and damage after it is a write that has not ended.
+    #[test]
+    fn fuzz_cells() {
+        weft_fuzz::run(|random| {
+            let (mut cell, mut copy) = (Cell::default(), Cell::default());
+            let mut head = Head::zeroed();
+            (head.sequence, head.len) = (7, random.u32(..=MAX_PAYLOAD as u32));
+            let mut damage = |bytes: &mut [u8]| {
+                let mut damaged = bytes.to_vec();
+                if random.bool() {
+                    weft_fuzz::damage_bytes(random, &mut damaged);
+                }
+                damaged.resize(bytes.len(), 0);
+                bytes.copy_from_slice(&damaged);
+            };
+            damage(bytemuck::bytes_of_mut(&mut head));
+            let words = words_for(MAX_PAYLOAD.min(head.len as usize));
+            cell.fill_with(|| u64::from(head.len) + 1);
+            cell[..3].copy_from_slice(&bytemuck::cast::<_, [u64; 3]>(head));
+            Outlet::new(Remote::zeroed()).seal(&mut cell[..=words]);
+            let sealed = cell;
+            damage(bytemuck::cast_slice_mut(&mut cell[..=words]));
+            // SAFETY: it is a whole cell.
+            let is_taken = unsafe { read(cell.as_ptr(), 0, 7, &mut copy) }.is_some();
+            let is_valid = head.sequence == 7 && head.len as usize <= MAX_PAYLOAD;
+            assert_eq!(is_taken, is_valid && cell == sealed);
+            assert!(!is_taken || copy[..words] == sealed[..words]);
+            is_taken
+        });
+    }
 }

@@ -1,6 +1,8 @@
 //! The contract's suite over a library that takes every liberty that a real one may: it is often
 //! busy, delivers out of order, moves few bytes at a time, and forgets long keys.
 
+mod fuzz;
+
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::io;
@@ -161,7 +163,10 @@ impl Driver for Wayward {
 }
 
 fn bed(size: u32) -> Bed {
-    let wire = Wire::default();
+    bed_on(&Wire::default(), size)
+}
+
+fn bed_on(wire: &Wire, size: u32) -> Bed {
     weft_fabric::testing::bed(size, || {
         let me = wire.borrow().len();
         wire.borrow_mut().push(Some(Vec::new()));
