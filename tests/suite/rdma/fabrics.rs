@@ -5,13 +5,16 @@ use weft_tests::softroce::Batch;
 
 use super::locking_at_most;
 
-/// One program of each area. The rest run over the TCP back ends.
-const PROGRAMS: [&str; 5] = [
-    "p2p/nonblocking.c",
-    "datatype/transfers.c",
-    "collectives/intra.c",
-    "rma/transfers.c",
-    "rdma/pages.c",
+/// With their numbers of ranks, as docs/rdma.md lists them. The rest run over the TCP back ends.
+const PROGRAMS: &[(&str, u32)] = &[
+    ("p2p/nonblocking.c", 2),
+    ("p2p/progress.c", 2),
+    ("datatype/transfers.c", 2),
+    ("collectives/intra.c", 2),
+    ("rma/transfers.c", 2),
+    ("rma/accumulates.c", 2),
+    ("rma/epochs.c", 3),
+    ("rdma/pages.c", 2),
 ];
 
 /// Keeps each library to one device, and within what Soft-RoCE has.
@@ -38,8 +41,8 @@ pub fn add(batch: &mut Batch) {
                 traffic.was_all_rdma();
             },
         );
-        for source in PROGRAMS {
-            let job = batch.program(source).job(2);
+        for &(source, ranks) in PROGRAMS {
+            let job = batch.program(source).job(ranks);
             batch.add_passing(&format!("{transport}: {source}"), over(job));
         }
         let job = batch
@@ -71,6 +74,12 @@ pub fn add(batch: &mut Batch) {
             finished.failed().reported(&refusal).reported("ulimit -l");
         });
     }
+    let job = batch
+        .program("network/link.c")
+        .job(2)
+        .args(["flood_a_sleeper"]);
+    let job = on_the_device(job).env("WEFT_TRANSPORTS", "ofi");
+    batch.add_passing("ofi: a flood", job.env("WEFT_OFI_TIMEOUT", "4"));
     choices(batch);
 }
 
