@@ -53,6 +53,12 @@ fn different_roots_on_a_network() {
 }
 
 #[test]
+fn counts_past_int() {
+    let program = Program::new("collectives/limits.c");
+    program.job(2).args(["counts_past_int"]).passes();
+}
+
+#[test]
 fn broadcasts_of_gibibytes() {
     let program = Program::new("collectives/limits.c");
     program.job(2).args(["every_element_of_gibibytes"]).passes();

@@ -49,6 +49,22 @@ static void broadcast_gibibytes(size_t receivers_stride)
     munmap(data, tiles * TILE_BYTES);
 }
 
+static void counts_past_int(void)
+{
+    const MPI_Count bytes = (1LL << 31) + 12345;
+    size_t tiles = bytes / TILE_BYTES + 1, tail = bytes % TILE_BYTES;
+    char *input = (char *)map_tiles(tiles, tiles), *output = (char *)map_tiles(tiles, tiles);
+    char *last_input = input + bytes - tail, *last_output = output + bytes - tail;
+    memset(last_input, 1 << world_rank, tail + 1);
+    MPI_Reduce_c(input, output, bytes, MPI_BYTE, MPI_BOR, 0, MPI_COMM_WORLD);
+    MPI_Bcast_c(output, bytes, MPI_BYTE, 0, MPI_COMM_WORLD);
+    for (size_t at = 0; at < tail; at++)
+        CHECK_EQ(last_output[at], (1 << world_size) - 1);
+    CHECK(output[0] == 0 && last_output[tail] == 0);
+    munmap(input, tiles * TILE_BYTES);
+    munmap(output, tiles * TILE_BYTES);
+}
+
 static void every_element_of_gibibytes(void)
 {
     broadcast_gibibytes(1);
@@ -82,6 +98,7 @@ int main(int argc, char **argv)
 {
     test_init(argc, argv);
     RUN(million_broadcasts_with_a_late_rank);
+    RUN(counts_past_int);
     RUN(samples_of_gibibytes);
     RUN(every_element_of_gibibytes);
     return test_finish();

@@ -131,7 +131,7 @@ static void arrays(void)
     CHECK_PICKS(type, 16, 17, 20);
 }
 
-/* MPICH and Open MPI give the struct these bounds, and Open MPI the vectors too. */
+/* MPICH and Open MPI give the structs these bounds, and Open MPI the vectors too. */
 static void the_padding_of_a_misaligned_part_counts(void)
 {
     MPI_Datatype inner, outer;
@@ -145,6 +145,14 @@ static void the_padding_of_a_misaligned_part_counts(void)
                            (MPI_Datatype[]){MPI_CHAR, MPI_DOUBLE_INT}, &outer);
     check_bounds(outer, 0, 40, 0, 29);
     MPI_Type_free(&outer);
+    /* Here only the part's lower bound is off the alignment. */
+    MPI_Type_create_struct(2, (int[]){1, 1}, (MPI_Aint[]){4, 8},
+                           (MPI_Datatype[]){MPI_INT, MPI_DOUBLE}, &inner);
+    MPI_Type_create_struct(2, (int[]){1, 1}, (MPI_Aint[]){0, 0},
+                           (MPI_Datatype[]){MPI_INT, inner}, &outer);
+    check_bounds(outer, 0, 24, 0, 16);
+    MPI_Type_free(&outer);
+    MPI_Type_free(&inner);
 }
 
 static void a_struct_is_padded_unless_it_has_explicit_bounds(void)

@@ -186,7 +186,13 @@ impl<'c> List<'c> {
         static LAST_FIND: AtomicUsize = AtomicUsize::new(0);
         let start = LAST_FIND.load(Relaxed) % self.count;
         let lap = || self.first_complete_in((start..self.count).chain(0..start));
-        let mut found = lap()?;
+        // Requests mostly complete in order, so what has just arrived is near and spares the lap.
+        let near = || self.first_complete_in(start..self.count.min(start + 64));
+        let mut found = near()?;
+        if !matches!(found, Found::Complete(..)) {
+            self.call.engine().glance();
+            found = lap()?;
+        }
         if let Found::OnlyPending = found {
             self.call.engine().progress_for_list(self.count);
             found = lap()?;
