@@ -51,18 +51,15 @@ fn under_srun_a_killed_rank_is_named_and_ends_the_job() {
     let script = r#"
         for interface in pmi2 pmix; do
             end() { srun --mpi=$interface "${@:2}" "$ENDINGS" kill "$1" 2>&1 | grep ^weft | sed -n 1p; }
-            end 0 -N1 -n2; end 2 -N1 -n3; end 1 -N2; end 3 -N3 -n4 -m cyclic; end 01 -N1 -n3
-        done"#;
+            end 0 -N1 -n2; end 2 -N1 -n3; end 1 -N2; end 3 -N3 -n4 -m cyclic
+        done
+        # Under PMIx, Slurm ends this one itself.
+        interface=pmi2 end 01 -N1 -n3"#;
     on_cluster(script, |job| {
-        let victims = [
-            "0 on node1",
-            "2 on node1",
-            "1 on node2",
-            "3 on node1",
-            "0 on node1",
-        ];
+        let victims = ["0 on node1", "2 on node1", "1 on node2", "3 on node1"];
         let reports = victims.map(|it| format!("weft: rank {it} died before MPI_Finalize\n"));
-        assert_eq!(job.stdout, reports.concat().repeat(2), "{job}");
+        let expected = reports.concat().repeat(2) + &reports[0];
+        assert_eq!(job.stdout, expected, "{job}");
         job.succeeded()
     });
 }

@@ -6,6 +6,7 @@ use crate::packages::{Package, Sign};
 use crate::workspace::{self, command};
 
 pub const VENV: Package = ("python3-venv", Sign::PythonModule("ensurepip"));
+pub const PIP: Package = ("python3-pip", Sign::PythonModule("pip"));
 
 pub fn lint() -> Result<()> {
     let environment = workspace::target()?.join("python");

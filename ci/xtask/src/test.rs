@@ -59,12 +59,13 @@ const TIERS: &[(&str, &[Package])] = &[
             python::VENV,
         ],
     ),
-    ("mpi4py", &[]),
+    ("mpi4py", &[python::PIP]),
     (
         "prebuilt",
         &[
             ("netpipe-mpich2", Sign::Program("NPmpich2")),
             packages::SCALAPACK,
+            python::PIP,
         ],
     ),
     (

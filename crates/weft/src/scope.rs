@@ -78,7 +78,7 @@ pub struct Scope<'scope, 'env: 'scope> {
 /// Runs `body`, and then waits for every operation that it has started in the scope.
 ///
 /// The error is that of `body`, or else the first of the operations'. If `body` fails, messages
-/// that have not been matched are cancelled. If it panics, the job ends.
+/// that have neither left nor been matched are cancelled. If it panics, the job ends.
 ///
 /// ```
 /// # weft::launch(2, |world| {

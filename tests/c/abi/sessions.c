@@ -45,7 +45,8 @@ static void process_sets_are_listed_with_their_sizes(void)
 
 static void a_buffer_serves_all_that_derives_from_its_session(void)
 {
-    static char buffer[100000], data[70000];
+    /* Too long to leave before it is received. */
+    static char buffer[4000000], data[3000000];
     MPI_Session session;
     MPI_Group all, me;
     MPI_Comm comm, child;
@@ -64,7 +65,7 @@ static void a_buffer_serves_all_that_derives_from_its_session(void)
     CHECK_ERROR(MPI_Bsend(data, 1, MPI_BYTE, 0, 0, MPI_COMM_SELF), MPI_ERR_BUFFER, "no buffer");
     fill_pattern(data, sizeof data, 1);
     CHECK_EQ(MPI_Bsend(data, sizeof data, MPI_BYTE, 0, 0, child), MPI_SUCCESS);
-    CHECK_ERROR(MPI_Bsend(data, sizeof data, MPI_BYTE, 0, 0, comm), MPI_ERR_BUFFER, "100000");
+    CHECK_ERROR(MPI_Bsend(data, sizeof data, MPI_BYTE, 0, 0, comm), MPI_ERR_BUFFER, "4000000");
     MPI_Session_iflush_buffer(session, &flush);
     MPI_Test(&flush, &done, MPI_STATUS_IGNORE);
     CHECK(!done);

@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 
 use super::contenders::install_from_conda;
 use super::times::{Row, Times};
-use crate::{packages, workspace};
+use crate::{packages, python, workspace};
 
 /// One job.
 #[derive(PartialEq)]
@@ -73,7 +73,7 @@ pub const IMB: &[Program] = &[Program {
 
 /// Installs into `peers` what these programs need and it lacks.
 pub fn install(peers: &Path) -> Result<()> {
-    packages::ensure(&[packages::SCALAPACK])?;
+    packages::ensure(&[packages::SCALAPACK, python::PIP])?;
     let petsc = ["petsc=3.25.6=real*", "fftw=3.3.*=mpi_mpich*"];
     install_from_conda(&peers.join("petsc"), &petsc)?;
     install_from_conda(&peers.join("h5py"), &["h5py=3.16.0=mpi_mpich*"])?;

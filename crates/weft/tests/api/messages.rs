@@ -166,7 +166,8 @@ fn one_buffer_is_reused_within_a_scope(world: &Comm) -> Result<()> {
 
 #[weft::test]
 fn a_scope_that_fails_withdraws_its_messages(world: &Comm) -> Result<()> {
-    let (peer, long, mut room) = (1 - world.rank(), vec![1u8; 1 << 20], 0);
+    // Too long to leave before it is received.
+    let (peer, long, mut room) = (1 - world.rank(), vec![1u8; 4 << 20], 0);
     let outcome = weft::scope(|scope| {
         world.start_receive(scope, &mut room, peer, 1)?;
         world.start_send(scope, &long, peer, 2)?;
