@@ -51,10 +51,11 @@ fn under_srun_a_killed_rank_is_named_and_ends_the_job() {
     let script = r#"
         for interface in pmi2 pmix; do
             end() { srun --mpi=$interface "${@:2}" "$ENDINGS" kill "$1" 2>&1 | grep ^weft | sed -n 1p; }
-            end 0 -N1 -n2; end 2 -N1 -n3; end 1 -N2; end 3 -N3 -n4 -m cyclic
+            end 0 -w node1 -N1 -n2; end 2 -w node1 -N1 -n3; end 1 -w node1,node2 -N2
+            end 3 -w node1,node2,node3 -N3 -n4 -m cyclic
         done
         # Under PMIx, Slurm ends this one itself.
-        interface=pmi2 end 01 -N1 -n3"#;
+        interface=pmi2 end 01 -w node1 -N1 -n3"#;
     on_cluster(script, |job| {
         let victims = ["0 on node1", "2 on node1", "1 on node2", "3 on node1"];
         let reports = victims.map(|it| format!("weft: rank {it} died before MPI_Finalize\n"));
