@@ -93,6 +93,11 @@ const TIERS: &[(&str, &[Package])] = &[
                 "python3-otf2",
                 Sign::File("/usr/lib/python3/dist-packages/otf2"),
             ),
+            // Debian's python3-otf2 imports this, and does not depend on it.
+            (
+                "python3-six",
+                Sign::File("/usr/lib/python3/dist-packages/six.py"),
+            ),
             ("chromium", Sign::Program("chromium")),
         ],
     ),
