@@ -24,12 +24,17 @@ const STEPS: usize = 4;
 /// RxM looks at its connections at most every 10 ms (`FI_OFI_RXM_CM_PROGRESS_INTERVAL`).
 const BETWEEN_STEPS: Duration = Duration::from_millis(11);
 
+/// RxM closes a connection and then handles what it had received on it, which can crash (libfabric's
+/// issue 11828). So the provider is run for this long, and this often, just before it is closed.
+const SETTLING: Duration = Duration::from_millis(5);
+const LAST_STEPS: u32 = 1024;
+
 struct Queue(*mut fid_cq);
 
 // SAFETY: the thread uses it only in its turn, and is joined before the queue closes.
 unsafe impl Send for Queue {}
 
-/// The thread. Drop it before its endpoint.
+/// The thread. Drop it just before its endpoint.
 pub struct Answerer(Option<(Sender<()>, JoinHandle<()>)>);
 
 impl Answerer {
@@ -44,6 +49,12 @@ impl Answerer {
                     break;
                 }
                 step(&queue, &turn);
+            }
+            let since = Instant::now();
+            let mut steps = 0;
+            while steps < LAST_STEPS || since.elapsed() < SETTLING {
+                step(&queue, &turn);
+                steps += 1;
             }
         };
         let builder = thread::Builder::new().name("weft-ofi".into());

@@ -245,6 +245,10 @@ impl Shm {
         Ok(())
     }
 
+    pub fn is_crowded(&self) -> bool {
+        self.crowded
+    }
+
     /// Whether the link takes a short message and then `count` of up to `len` bytes, all at once.
     pub fn has_room(&mut self, link: Link, count: usize, len: usize) -> bool {
         self.pairs[link.0 as usize]

@@ -1,7 +1,7 @@
 //! The sender's side of the protocols.
 
 use weft_datatype::Buffer;
-use weft_shm::stores;
+use weft_shm::{Shm, stores};
 use weft_transport::{Header, Remote, TryAgain};
 
 use super::chooser::Way;
@@ -15,6 +15,9 @@ use crate::{Process, RequestId, Result};
 
 /// The longest message with gaps that goes whole. In a longer one, packing and unpacking overlap.
 const PACKED_PIECE: usize = 8 << 10;
+/// Where ranks share cores, two copies do not overlap, and a longer message has left the cache by the
+/// time that its receiver runs. Their turns also blur the timing of trials.
+const CROWDED_COPY: usize = 128 << 10;
 
 impl Partner {
     #[inline(always)]
@@ -232,7 +235,11 @@ impl Exchange {
         match self.partners.connect(envelope.process(), &mut self.routes) {
             Ok(partner) => {
                 let data = &request.buffer;
+                let is_crowded = self.routes.shm.as_ref().is_some_and(Shm::is_crowded);
                 request.way = match (partner.route.carrier, data.contiguous()) {
+                    (Carrier::Shm, Some(_)) if data.len() > CROWDED_COPY && is_crowded => {
+                        Way::Fetch
+                    }
                     (Carrier::Shm, Some(_)) if data.len() > partner.limits.eager_limit => {
                         self.chooser.choose(data.len())
                     }
