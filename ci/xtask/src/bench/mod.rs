@@ -237,7 +237,7 @@ impl Bench<'_> {
         if let Timed::Prebuilt(programs) = group.timed {
             let outcomes = programs.iter().map(|program| {
                 let program_in = (program, self.peers_folder);
-                let job = contender.prebuilt_job(group, program_in, self.built, JOB_SECONDS);
+                let job = contender.prebuilt_job(group, program_in, self.built, program.seconds());
                 run_job(contender, job, |printed, time| {
                     program.read(printed, time, times)
                 })

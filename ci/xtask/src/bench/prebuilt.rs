@@ -97,6 +97,14 @@ pub fn prepare_applications(peers: &Path, built: &Path) -> Result<()> {
 }
 
 impl Program {
+    /// When to end a job that hangs. These programs bound no row's time themselves.
+    pub fn seconds(&self) -> u32 {
+        match self.output {
+            Output::WholeJob { .. } => 15,
+            Output::Rows | Output::Imb => 120,
+        }
+    }
+
     pub fn words(&self, peers: &Path) -> impl Iterator<Item = String> {
         let here = workspace::root().join("benches/prebuilt");
         let [peers, here] = [peers, &here].map(|folder| format!("{}/", folder.display()));
