@@ -17,7 +17,7 @@ use std::mem::MaybeUninit;
 use std::time::Duration;
 
 use weft_fabric::{
-    Driver, Exposure, Fabric, Head, Limits, Operation, Posted, Registrations, Report, Sleep,
+    Driver, Exposure, Fabric, Head, Limits, Operation, Posted, Registrations, Report, Sleep, Work,
 };
 use weft_ofi_sys::*;
 use weft_registration::Lease;
@@ -250,6 +250,8 @@ impl Driver for Driving {
         }
         // SAFETY: the caller's promise.
         let (peer, liveness) = &mut ofi.peers[unsafe { (*operation).link.0 } as usize];
+        // SAFETY: the caller's promise.
+        let needs_no_credit = matches!(unsafe { (*operation).work }, Work::Get(_) | Work::Put(_));
         let _turn = ofi.endpoint.domain.turn.lock();
         // SAFETY: the caller's promise. Only work that the limits allow is given.
         match unsafe { operations::post(ofi.endpoint.endpoint.0, *peer, operation) } {
@@ -259,7 +261,9 @@ impl Driver for Driving {
                 Ok(Posted::Pending)
             }
             // A peer may leave without a word, and the provider then calls it again for ever.
-            BUSY if !liveness.has_connected || ofi.is_leaving && ofi.pending == 0 => {
+            BUSY if !liveness.has_connected
+                || (ofi.is_leaving || needs_no_credit) && ofi.pending == 0 =>
+            {
                 liveness.refuse(ofi.timeout).map(|()| Posted::Busy)
             }
             // Flow control, which lasts as long as the peer computes.
