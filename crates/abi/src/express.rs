@@ -12,9 +12,11 @@
 #![expect(clippy::too_many_arguments, reason = "they are the standard's")]
 
 mod collective;
+mod query;
 mod rma;
 
 pub use collective::Empty;
+pub use query::*;
 pub use rma::*;
 use weft_core::{Entered, Peer, Status};
 use weft_datatype::Builtin;

@@ -71,7 +71,7 @@ pub trait Kind: Clone + 'static {
         None
     }
 
-    fn got_handle(&self, _call: &Call, _meta: &Rc<Meta>) {}
+    fn got_handle(_call: &Call, _object: &Object<Self>) {}
 
     /// Holds the error handler of the null handle, if the kind has one. It serves invalid handles too.
     fn null_meta(_call: &Call) -> Option<Rc<Meta>> {
@@ -92,8 +92,8 @@ pub fn define<T: Kind>(call: &Call, handle: usize) -> Option<&Object<T>> {
         .get(call)
         .define(handle, T::predefined(call, constant)?);
     let name = object.value.predefined_name().unwrap_or(constant.name);
-    object.meta.name.replace(name.as_bytes().into());
-    object.value.got_handle(call, &object.meta);
+    object.meta().name.replace(name.as_bytes().into());
+    T::got_handle(call, object);
     Some(object)
 }
 
@@ -109,7 +109,7 @@ pub fn new_handle<T: Kind>(call: &Call, value: T) -> Result<usize> {
             T::NULL.c_type
         ));
     };
-    object.value.got_handle(call, &object.meta);
+    T::got_handle(call, &object);
     Ok(object.handle)
 }
 
@@ -143,8 +143,9 @@ impl Kind for Comm {
     }
 
     /// A new communicator inherits the handler of the one that it was made from (MPI 5.0, 10.3).
-    fn got_handle(&self, call: &Call, meta: &Rc<Meta>) {
-        self.attachment.get_or_init(|| meta.clone());
+    fn got_handle(call: &Call, object: &Object<Self>) {
+        let meta = object.meta();
+        object.value.attachment.get_or_init(|| meta.clone());
         let is_new = Self::table().get(call).predefined(meta.handle).is_none();
         if is_new && let Some(parent) = call.subject() {
             meta.errhandler.replace(parent.errhandler.borrow().clone());

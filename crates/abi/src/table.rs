@@ -22,7 +22,8 @@ const QUARANTINE: usize = 1024;
 pub struct Object<T> {
     pub handle: usize,
     pub value: T,
-    pub meta: Rc<Meta>,
+    /// Most objects never need it.
+    meta: OnceCell<Rc<Meta>>,
     /// How many [removals](Table::remove) the handle outlives.
     pub pins: Cell<usize>,
 }
@@ -32,9 +33,17 @@ impl<T> Object<T> {
         Rc::new(Self {
             handle,
             value,
-            meta: Rc::new(Meta::new(handle)),
+            meta: OnceCell::new(),
             pins: Cell::new(0),
         })
+    }
+
+    pub fn meta(&self) -> &Rc<Meta> {
+        self.meta.get_or_init(|| Rc::new(Meta::new(self.handle)))
+    }
+
+    pub fn meta_if_used(&self) -> Option<&Rc<Meta>> {
+        self.meta.get()
     }
 }
 

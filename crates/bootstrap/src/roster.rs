@@ -8,6 +8,7 @@
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
 
@@ -90,6 +91,8 @@ pub struct Roster {
     map: MmapRaw,
     size: usize,
     local_size: usize,
+    /// [`Self::node_cpus`], once it can no longer change. Every poll in vain asks for it.
+    final_cpus: OnceLock<u32>,
 }
 
 impl Roster {
@@ -104,6 +107,7 @@ impl Roster {
             map,
             size,
             local_size,
+            final_cpus: OnceLock::new(),
         };
 
         let header = roster.header();
@@ -129,6 +133,7 @@ impl Roster {
             map,
             size: 0,
             local_size: 0,
+            final_cpus: OnceLock::new(),
         };
         if roster.map.len() >= size_of::<Header>() {
             roster.size = roster.header().size.load(Relaxed) as usize;
@@ -231,6 +236,9 @@ impl Roster {
     }
 
     pub(crate) fn node_cpus(&self) -> u32 {
+        if let Some(&cpus) = self.final_cpus.get() {
+            return cpus;
+        }
         let header = self.header();
         let limit = header.cpu_limit.load(Relaxed);
         // Acquire: pairs with `take_seat`.
@@ -238,7 +246,8 @@ impl Roster {
             return limit;
         }
         let words = header.cpus.iter();
-        limit.min(words.map(|word| word.load(Relaxed).count_ones()).sum())
+        let cpus = words.map(|word| word.load(Relaxed).count_ones()).sum();
+        *self.final_cpus.get_or_init(|| limit.min(cpus))
     }
 }
 

@@ -101,6 +101,13 @@ fn open_routes(job: &Rc<Job>, settings: &Settings) -> Result<Routes> {
     Ok(Routes::new(shm, networks, Box::new(choose)))
 }
 
+/// Stops glibc from giving the heap's top back after each long message, and faulting it in again for
+/// the next. It raises its thresholds to the longest mapped block that was freed, unless the program
+/// has set them (mallopt(3), `M_MMAP_THRESHOLD`).
+fn keep_freed_memory() {
+    drop(std::hint::black_box(Vec::<u8>::with_capacity(4 << 20)));
+}
+
 impl Runtime {
     /// Joins the job, without waiting for other ranks, unless it was spawned and must meet its parent.
     pub fn start(gate: &'static Gate) -> Result<Self> {
@@ -110,6 +117,7 @@ impl Runtime {
     pub fn start_with(gate: &'static Gate, settings: Settings) -> Result<Self> {
         let job = Rc::new(Job::join().map_err(|cause| error!(Other, "{cause}"))?);
         weft_datatype::cap_simd_level(settings.simd);
+        keep_freed_memory();
         let mut routes = open_routes(&job, &settings)?;
         if job.rank() == 0 {
             for message in settings::misspellings() {

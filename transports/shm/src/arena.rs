@@ -1,9 +1,11 @@
 //! The node's one anonymous file, from which all shared memory is carved.
 //!
 //! It starts with a fixed header that every rank maps. Regions follow; a region's pages exist only
-//! once touched, and go back to the system when its last mapping is dropped.
+//! once touched, and go back to the system when its last user is done. The last few small regions
+//! stay mapped, for programs that make and free a window in each step.
 
 use std::cell::RefCell;
+use std::collections::VecDeque;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::rc::Rc;
@@ -20,12 +22,17 @@ use crate::fork::PrivateInChild;
 const COUNTER_BYTES: usize = 128;
 /// How many freed ranges a rank remembers for reuse. Forgetting one wastes only file offsets.
 const MAX_FREE_RANGES: usize = 256;
+/// How many regions a rank keeps mapped, and how long each may be.
+const MAX_IDLE: usize = 16;
+const MAX_IDLE_BYTES: usize = 64 << 10;
 
 pub struct Arena {
     file: OwnedFd,
     start: MmapRaw,
     /// Offset and length.
     free: RefCell<Vec<(u64, usize)>>,
+    /// The oldest first. This rank counts as a user of those that it allocated, and of no others.
+    idle: RefCell<VecDeque<Mapping>>,
 }
 
 fn whole_pages(len: usize) -> usize {
@@ -52,8 +59,13 @@ impl Arena {
     /// Every rank passes the same `header_len`.
     pub fn open(file: OwnedFd, header_len: usize) -> io::Result<Rc<Self>> {
         let start = map(&file, 0, whole_pages(COUNTER_BYTES + header_len), true)?;
-        let free = RefCell::default();
-        Ok(Rc::new(Self { file, start, free }))
+        let (free, idle) = Default::default();
+        Ok(Rc::new(Self {
+            file,
+            start,
+            free,
+            idle,
+        }))
     }
 
     /// The header: zero at first, and aligned to two cache lines.
@@ -85,16 +97,31 @@ impl Arena {
             )));
         }
         let pages = whole_pages(len + COUNTER_BYTES);
+        // Acquire: pairs with `leave`, so the other users' accesses happen before the zeroing.
+        let is_unused = |it: &Mapping| it.is_own && it.users().load(Ordering::Acquire) == 1;
+        if let Some(mapping) = self.take_idle(|it| it.raw.len() == pages && is_unused(it)) {
+            // SAFETY: the bytes are mapped, and nobody else uses them.
+            unsafe { mapping.raw.as_mut_ptr().write_bytes(0, len) };
+            return Ok(self.hold(len as u64, mapping));
+        }
         let mut free = self.free.borrow_mut();
-        let (offset, mapping) = match free.iter().position(|&(_, freed)| freed == pages) {
+        let (offset, raw) = match free.iter().position(|&(_, freed)| freed == pages) {
             Some(index) => {
                 let (offset, _) = free.swap_remove(index);
                 (offset, self.map_carved(offset, pages)?)
             }
             None => self.carve(pages)?,
         };
-        let len = len as u64;
-        Ok(self.hold(RegionName { offset, len }, mapping))
+        let is_own = true;
+        Ok(self.hold(
+            len as u64,
+            Mapping {
+                offset,
+                raw,
+                is_own,
+            }
+            .joined(),
+        ))
     }
 
     /// The same region, of which a forked child gets a copy.
@@ -106,51 +133,96 @@ impl Arena {
         SharedRegion::new(base, name, (guard, region))
     }
 
-    pub fn map(self: &Rc<Self>, name: RegionName) -> io::Result<SharedRegion> {
-        let mapping = self.map_carved(name.offset, name.len as usize + COUNTER_BYTES)?;
-        Ok(self.hold(name, mapping))
+    pub fn map(
+        self: &Rc<Self>,
+        RegionName { offset, len }: RegionName,
+    ) -> io::Result<SharedRegion> {
+        let (pages, is_own) = (whole_pages(len as usize + COUNTER_BYTES), false);
+        let is_it = |it: &Mapping| (it.offset, it.raw.len(), it.is_own) == (offset, pages, is_own);
+        let raw = match self.take_idle(is_it) {
+            Some(idle) => idle.raw,
+            None => self.map_carved(offset, pages)?,
+        };
+        Ok(self.hold(
+            len,
+            Mapping {
+                offset,
+                raw,
+                is_own,
+            }
+            .joined(),
+        ))
     }
 
-    fn hold(self: &Rc<Self>, name: RegionName, mapping: MmapRaw) -> SharedRegion {
-        let held = Held {
-            arena: self.clone(),
-            offset: name.offset,
-            mapping,
-        };
+    fn take_idle(&self, wanted: impl Fn(&Mapping) -> bool) -> Option<Mapping> {
+        let mut idle = self.idle.borrow_mut();
+        let place = idle.iter().rposition(wanted)?;
+        idle.remove(place)
+    }
+
+    fn hold(self: &Rc<Self>, len: u64, mapping: Mapping) -> SharedRegion {
+        let (start, offset) = (mapping.raw.as_mut_ptr(), mapping.offset);
+        let held = Held(self.clone(), Some(mapping));
+        SharedRegion::new(start, RegionName { offset, len }, held)
+    }
+
+    /// Takes back a region that this rank has no use for.
+    fn put_by(&self, mapping: Mapping) {
+        let is_kept = mapping.raw.len() <= MAX_IDLE_BYTES;
+        if !(is_kept && mapping.is_own) {
+            self.leave(&mapping);
+        }
+        let mut idle = self.idle.borrow_mut();
+        idle.extend(is_kept.then_some(mapping));
+        if idle.len() > MAX_IDLE
+            && let Some(oldest) = idle.pop_front().filter(|it| it.is_own)
+        {
+            self.leave(&oldest);
+        }
+    }
+
+    /// Stops being a user of a region. The last one gives its pages back.
+    fn leave(&self, mapping: &Mapping) {
+        // AcqRel: every user's accesses happen before the pages are discarded.
+        if mapping.users().fetch_sub(1, Ordering::AcqRel) != 1 {
+            return;
+        }
+        let (offset, len) = (mapping.offset, mapping.raw.len());
+        let punch = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+        let zeroed = fallocate(&self.file, punch, offset, len as u64).is_ok();
+        let mut free = self.free.borrow_mut();
+        if zeroed && free.len() < MAX_FREE_RANGES {
+            free.push((offset, len));
+        }
+    }
+}
+
+struct Mapping {
+    offset: u64,
+    raw: MmapRaw,
+    /// This rank allocated the region.
+    is_own: bool,
+}
+
+impl Mapping {
+    fn users(&self) -> &AtomicU64 {
+        // SAFETY: the mapping's last word lies beyond the bytes that its users see.
+        unsafe { AtomicU64::from_ptr(self.raw.as_mut_ptr().add(self.raw.len() - 8).cast()) }
+    }
+
+    /// Counts this rank as a user.
+    fn joined(self) -> Self {
         // Relaxed: as for an `Arc`, another user keeps the region alive meanwhile.
-        held.users().fetch_add(1, Ordering::Relaxed);
-        SharedRegion::new(held.mapping.as_mut_ptr(), name, held)
+        self.users().fetch_add(1, Ordering::Relaxed);
+        self
     }
 }
 
 /// One rank's hold on a region.
-struct Held {
-    arena: Rc<Arena>,
-    offset: u64,
-    mapping: MmapRaw,
-}
-
-impl Held {
-    fn users(&self) -> &AtomicU64 {
-        // SAFETY: the mapping's last word lies beyond the bytes that its users see.
-        unsafe { AtomicU64::from_ptr(self.mapping.as_mut_ptr().add(self.mapping.len() - 8).cast()) }
-    }
-}
+struct Held(Rc<Arena>, Option<Mapping>);
 
 impl Drop for Held {
     fn drop(&mut self) {
-        // AcqRel: every user's accesses happen before the pages are discarded.
-        if self.users().fetch_sub(1, Ordering::AcqRel) != 1 {
-            return;
-        }
-        let (punch, len) = (
-            FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE,
-            self.mapping.len(),
-        );
-        let zeroed = fallocate(&self.arena.file, punch, self.offset, len as u64).is_ok();
-        let mut free = self.arena.free.borrow_mut();
-        if zeroed && free.len() < MAX_FREE_RANGES {
-            free.push((self.offset, len));
-        }
+        self.0.put_by(self.1.take().expect("it is dropped once"));
     }
 }

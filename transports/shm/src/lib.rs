@@ -256,7 +256,8 @@ impl Shm {
             .has_room(count + 1, count, len)
     }
 
-    /// The next message. A `patient` caller is spinning, and may be told of it a moment later.
+    /// The next message, which stays the next until it is released. A `patient` caller is spinning,
+    /// and may be told of it a moment later.
     #[inline(always)]
     pub fn next_message(&mut self, patient: bool) -> Option<Message> {
         if self.card.callers.any() {
@@ -368,6 +369,7 @@ impl Shm {
         if surplus == 0 {
             return;
         }
+        let current = self.watched[self.turn];
         self.watched.retain(|link| {
             let pair = &mut self.pairs[link.0 as usize];
             if surplus > 0 && pair.channel.peek(false).is_none() {
@@ -380,7 +382,9 @@ impl Shm {
             }
             pair.watched
         });
-        self.turn %= self.watched.len();
+        // A message that was seen and not released must still be the next.
+        let place = self.watched.iter().position(|&link| link == current);
+        self.turn = place.unwrap_or(0);
     }
 
     #[cold]

@@ -64,7 +64,7 @@ impl<'c, T: Kind> Handle<'c, T> {
     }
 
     pub fn meta(&self) -> Result<&Rc<Meta>> {
-        Ok(&self.object()?.meta)
+        Ok(self.object()?.meta())
     }
 
     #[inline(always)]
@@ -236,7 +236,9 @@ impl<'c, T: Kind> HandlePlace<'c, T> {
         let (call, handle) = (self.0.call, self.handle()?);
         let object = handle.object()?;
         if !handle.is_predefined() {
-            attribute::delete_all(call, &object.meta)?;
+            if let Some(meta) = object.meta_if_used() {
+                attribute::delete_all(call, meta)?;
+            }
             T::table().get(call).remove(handle.raw);
         } else if !T::PREDEFINED_MAY_BE_FREED {
             return Err(Error::new(

@@ -84,6 +84,24 @@ fn encode(result: impl IntegerResult, wide: bool, abi: Abi) -> i64 {
         .unwrap_or(MPI_UNDEFINED.of(abi))
 }
 
+/// [`IntPlace::set`], for the calls that have no `Call`.
+///
+/// # Safety
+/// `pointer` leads to an integer of that width.
+#[inline(always)]
+pub unsafe fn store_integer(pointer: *mut c_void, value: impl IntegerResult, wide: bool, abi: Abi) {
+    let name = "";
+    // SAFETY: the caller's promise.
+    unsafe {
+        Words {
+            name,
+            pointer,
+            wide,
+        }
+        .set(0, encode(value, wide, abi))
+    }
+}
+
 #[cold]
 fn out_of_range(class: ErrorClass, name: &str, value: i64) -> Error {
     let fault = if value < 0 { "negative" } else { "too large" };
@@ -250,6 +268,7 @@ impl Ints {
         })
     }
 
+    #[inline]
     pub fn set(self, index: usize, value: impl IntegerResult) -> Result<()> {
         self.require(1)?;
         // SAFETY: the array has room for what the call produces.
@@ -261,6 +280,7 @@ impl Ints {
     }
 
     /// Fills the array from its start.
+    #[inline]
     pub fn write(self, values: impl IntoIterator<Item: IntegerResult>) -> Result<()> {
         let mut values = values.into_iter().enumerate();
         values.try_for_each(|(index, value)| self.set(index, value))

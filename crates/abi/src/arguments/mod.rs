@@ -13,7 +13,7 @@ mod status;
 
 pub use address::{Address, Callback, Text};
 pub use handle::{Handle, HandlePlace, Handles, RawHandle};
-pub use integer::{Int, IntPlace, IntegerResult, Ints, Unchanged};
+pub use integer::{Int, IntPlace, IntegerResult, Ints, Unchanged, store_integer};
 pub use request::{Request, Requests};
 pub use status::{Fields, StatusPlace, Statuses};
 use weft_core::{Error, Result, error};

@@ -7,6 +7,7 @@ use crate::bodies::error_code;
 use crate::objects::new_handle;
 use crate::prelude::*;
 use crate::raise;
+use crate::table::Object;
 
 #[derive(Clone)]
 pub enum Errhandler {
@@ -58,9 +59,9 @@ impl Kind for Errhandler {
         }
     }
 
-    fn got_handle(&self, _: &Call, meta: &Rc<Meta>) {
-        if let Self::User(user) = self {
-            user.handle.set(meta.handle);
+    fn got_handle(_: &Call, object: &Object<Self>) {
+        if let Self::User(user) = &object.value {
+            user.handle.set(object.handle);
             user.references.set(1);
         }
     }

@@ -28,15 +28,15 @@ pub fn translate_ranks(
     out: Ints,
 ) -> Result<()> {
     let null = call.value(MPI_PROC_NULL);
-    let translate = |rank| {
+    let translate = |rank| -> Result<_> {
         if rank == null {
             return Ok(Some(null));
         }
         let process = from.process(from.check_rank("an element of ranks1", rank)?);
         Ok(to.rank_of(process).map(|rank| rank as i32))
     };
-    let translated: Result<Vec<_>> = ranks.iter(count)?.map(|rank| translate(rank?)).collect();
-    out.write(translated?)
+    let mut ranks = ranks.iter(count)?.enumerate();
+    ranks.try_for_each(|(index, rank)| out.set(index, translate(rank?)?))
 }
 
 pub fn constant_of(likeness: Likeness) -> &'static Constant {

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use weft_core::{MatchedMessage, Peer, Status};
+use weft_core::{Completion, MatchedMessage, Peer, Status};
 
 use crate::bodies::p2p::{AnyTag, blame, report};
 use crate::prelude::*;
@@ -92,6 +92,24 @@ pub fn improbe(
     Ok((message.is_some(), message))
 }
 
+/// Frees the handle, once the other arguments are known to be right. `MPI_MESSAGE_NO_PROC` gives none.
+#[inline(always)]
+fn claim(
+    call: &Call,
+    buffer: impl Fn() -> Result<Buffer>,
+    place: HandlePlace<Message>,
+) -> Result<Option<(MatchedMessage, Buffer)>> {
+    let Message::Matched(comm, message) = place.get()? else {
+        buffer()?;
+        place.free()?;
+        return Ok(None);
+    };
+    let buffer = buffer().map_err(|error| blame(call, error, Some(comm)))?;
+    place.free()?;
+    let message = message.take().expect("a live handle holds its message");
+    Ok(Some((message, buffer)))
+}
+
 pub fn imrecv(
     call: &Call,
     buf: Address,
@@ -99,21 +117,15 @@ pub fn imrecv(
     datatype: &Handle<Datatype>,
     place: HandlePlace<Message>,
 ) -> Result<RequestId> {
-    let buffer = || buf.message(count.get()?, datatype);
-    let Message::Matched(comm, message) = place.get()? else {
-        buffer()?;
-        place.free()?;
-        let id = call.engine().manual_request(None)?;
-        return call
-            .engine()
-            .complete_manually(id, Ok(Status::NULL))
-            .map(|()| id);
-    };
-    let buffer = buffer().map_err(|error| blame(call, error, Some(comm)))?;
-    place.free()?;
-    let message = message.take().expect("a live handle holds its message");
-    // SAFETY: the program promises that the buffer lasts until the request completes.
-    unsafe { message.start_receive(buffer) }
+    match claim(call, || buf.message(count.get()?, datatype), place)? {
+        // SAFETY: the program promises that the buffer lasts until the request completes.
+        Some((message, buffer)) => unsafe { message.start_receive(buffer) },
+        None => {
+            let id = call.engine().manual_request(None)?;
+            call.engine().complete_manually(id, Ok(Status::NULL))?;
+            Ok(id)
+        }
+    }
 }
 
 pub fn mrecv(
@@ -124,6 +136,10 @@ pub fn mrecv(
     place: HandlePlace<Message>,
     status: Statuses,
 ) -> Result<()> {
-    let id = imrecv(call, buf, count, datatype, place)?;
-    report(call, call.engine().wait(id)?, status.at(0))
+    let completion = match claim(call, || buf.message(count.get()?, datatype), place)? {
+        // SAFETY: the program promises that the buffer is writable.
+        Some((message, buffer)) => unsafe { message.receive(buffer) }?,
+        None => Completion::of(Status::NULL),
+    };
+    report(call, completion, status.at(0))
 }

@@ -24,9 +24,15 @@ pub fn set_cancelled(_: &Call, status: StatusPlace, cancelled: bool) -> Result<(
 }
 
 pub fn get_count(_: &Call, status: StatusPlace, datatype: &Datatype) -> Result<Option<usize>> {
-    let bytes = status.get()?.bytes();
-    Ok(match datatype.size() {
+    Ok(whole_elements(status.get()?.bytes(), datatype))
+}
+
+#[inline(always)]
+pub fn whole_elements(bytes: usize, datatype: &Datatype) -> Option<usize> {
+    match datatype.size() {
         0 => (bytes == 0).then_some(0),
+        // It spares most types a division.
+        size if size.is_power_of_two() => (bytes & (size - 1) == 0).then(|| bytes >> size.ilog2()),
         size => bytes.is_multiple_of(size).then(|| bytes / size),
-    })
+    }
 }

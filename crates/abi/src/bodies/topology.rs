@@ -90,7 +90,11 @@ pub fn cart_coords(_: &Call, comm: &Rc<Comm>, rank: Int, room: Int, coords: Ints
 
 pub fn cart_rank(_: &Call, comm: &Rc<Comm>, coords: Ints) -> Result<u32> {
     let grid = comm.cartesian()?;
-    grid.rank_at(&coords.to_vec(grid.dimensions().len())?)
+    let len = grid.dimensions().len();
+    match coords.narrow(len)? {
+        Some(coords) => grid.rank_at(coords),
+        None => grid.rank_at(&coords.to_vec(len)?),
+    }
 }
 
 pub fn cart_shift(

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use super::Blocks;
 use super::lane::NEIGHBOR_TAG;
-use super::team::{Peers, Transfers};
+use super::team::{Channel, Peers, Transfers};
 use crate::{Comm, RequestId, Result};
 
 impl Comm {
@@ -17,9 +17,24 @@ impl Comm {
     /// The blocks must be valid until the future ends, and it must be run to its end.
     #[inline]
     pub async unsafe fn neighbor_exchange(&self, send: &Blocks, receive: &Blocks) -> Result<()> {
-        self.post_to_neighbors(NEIGHBOR_TAG, send, receive)?
+        let channel = self.channel(NEIGHBOR_TAG, false);
+        self.post_to_neighbors(channel, send, receive)?
             .finish()
             .await
+    }
+
+    /// The blocking form of [`Self::neighbor_exchange`].
+    ///
+    /// # Safety
+    /// The blocks must be valid.
+    #[inline]
+    pub unsafe fn run_neighbor_exchange(&self, send: &Blocks, receive: &Blocks) -> Result<()> {
+        let channel = self.channel(NEIGHBOR_TAG, true);
+        let mut transfers = self.post_to_neighbors(channel, send, receive)?;
+        match transfers.is_empty() {
+            true => Ok(()),
+            false => self.engine().block_on(transfers.finish()),
+        }
     }
 
     /// Makes a persistent request for an exchange with the neighbours.
@@ -37,19 +52,22 @@ impl Comm {
             let request = request.clone();
             async move {
                 let (comm, send, receive) = &*request;
-                comm.post_to_neighbors(tag, send, receive)?.finish().await
+                comm.post_to_neighbors(comm.channel(tag, false), send, receive)?
+                    .finish()
+                    .await
             }
         })
     }
 
-    fn post_to_neighbors(
-        &self,
-        tag: i32,
+    #[inline(always)]
+    fn post_to_neighbors<'a>(
+        &'a self,
+        channel: Channel<'a>,
         send: &Blocks,
         receive: &Blocks,
-    ) -> Result<Transfers<'_>> {
+    ) -> Result<Transfers<'a>> {
         let neighbors = self.neighbors()?;
-        let peers = Peers::new(self.channel(tag, false), self.group(), self.rank());
+        let peers = Peers::new(channel, self.group(), self.rank());
         let mut transfers = Transfers::default();
         // Sends go first: the receives are posted while they travel.
         for (block, rank) in neighbors
@@ -62,7 +80,10 @@ impl Comm {
             .incoming()
             .filter(|&(block, _)| receive.len_of(block as u32) > 0)
         {
-            transfers.push(peers.start_receive(rank, receive.get(block as u32)));
+            let block = receive.get(block as u32);
+            if !(transfers.is_empty() && peers.receive_at_once(rank, &block)) {
+                transfers.push(peers.start_receive(rank, block));
+            }
         }
         Ok(transfers)
     }

@@ -4,20 +4,17 @@ use std::cell::{Cell, LazyCell, RefCell};
 use std::path::Path;
 use std::rc::Rc;
 
-use bytemuck::{Pod, Zeroable};
 use rustc_hash::FxHashMap;
 
 use super::hierarchy::Levels;
-use super::node::Board;
+use super::node::{Board, Boards};
 use super::scratch::Pool;
 use super::select::{Choices, Machine};
 use super::span::Span;
 use super::team::{Channel, Peers};
-use super::{Algorithm, Collective, Reduction, Shape, Table};
-use crate::{Engine, Group, RegionName, Result, Settings, error};
+use super::{Algorithm, Collective, Shape, Table};
+use crate::{Engine, Group, Result, Settings, error};
 
-/// A process takes part in at most this many boards. Further groups use messages.
-const BOARDS: usize = 256;
 /// Choices are remembered for this many machines.
 const REMEMBERED: usize = 256;
 
@@ -28,8 +25,7 @@ pub(crate) struct Resources {
     tuned: Table,
     measured: LazyCell<Table>,
     choices: RefCell<FxHashMap<(Machine, Source), Choices>>,
-    /// Each board holds a clone.
-    board_permit: Rc<()>,
+    pub(super) boards: Rc<Boards>,
 }
 
 /// What choices rest on.
@@ -60,7 +56,7 @@ impl Resources {
                     .expect("the built-in table is valid")
             }),
             choices: RefCell::default(),
-            board_permit: Rc::default(),
+            boards: Rc::default(),
         })
     }
 
@@ -79,10 +75,6 @@ impl Resources {
             })
             .clone()
     }
-
-    fn board_permit(&self) -> Option<Rc<()>> {
-        (Rc::strong_count(&self.board_permit) <= BOARDS).then(|| self.board_permit.clone())
-    }
 }
 
 /// The ranks of a team, the means that they have, and the algorithms that they agreed on.
@@ -98,15 +90,15 @@ pub(super) struct Plan {
     pub choices: Choices,
     /// For the plan of a persistent broadcast: an earlier start found that all give one root.
     pub roots_agree: Cell<bool>,
+    boards: Rc<Boards>,
 }
 
-/// What rank 0 tells the others about the board.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Offer {
-    region: RegionName,
-    /// The number of the `Shape`, which is `Network` if there is no board.
-    shape: u64,
+impl Drop for Plan {
+    fn drop(&mut self) {
+        if let Some(board) = self.board.take() {
+            self.boards.keep(board);
+        }
+    }
 }
 
 impl Plan {
@@ -128,6 +120,7 @@ impl Plan {
             levels: None,
             choices,
             roots_agree: Cell::new(false),
+            boards: engine.collectives.boards.clone(),
         }
     }
 
@@ -147,7 +140,7 @@ impl Plan {
             nodes: size,
         };
         if group.iter().all(|process| engine.node_of(process) == node) {
-            if let Some((shared, shape)) = share_board(engine, peers, &group).await? {
+            if let Some((shared, shape)) = Board::share(engine, peers, &group).await? {
                 board = Some(shared);
                 machine = Machine {
                     shape,
@@ -184,6 +177,7 @@ impl Plan {
             levels,
             choices,
             roots_agree: Cell::new(false),
+            boards: engine.collectives.boards.clone(),
         })
     }
 
@@ -200,56 +194,4 @@ impl Plan {
         }
         can_run
     }
-}
-
-/// Gives all ranks a board, or none of them.
-async fn share_board(
-    engine: &Engine,
-    peers: Peers<'_>,
-    group: &Group,
-) -> Result<Option<(Board, Shape)>> {
-    let reachable = group
-        .iter()
-        .all(|process| process == engine.me() || engine.shares_memory_with(process));
-    let permit = engine
-        .collectives
-        .board_permit()
-        .filter(|_| reachable && peers.size <= Board::MOST_RANKS);
-    let mut offer = [Offer {
-        region: RegionName::zeroed(),
-        shape: Shape::Network as u64,
-    }];
-    let mut region = None;
-    if peers.me == 0 && permit.is_some() {
-        region = engine.allocate_shared(Board::region_len(peers.size)).ok();
-    }
-    if let Some(region) = &region {
-        let shape = if engine.crowded() {
-            Shape::Crowded
-        } else {
-            Shape::Node
-        };
-        offer = [Offer {
-            region: region.name(),
-            shape: shape as u64,
-        }];
-    }
-    peers
-        .knomial_bcast(&Span::of(&mut offer).buffer(), 2)
-        .await?;
-    let shape = Shape::ALL[offer[0].shape as usize];
-    if shape == Shape::Network {
-        return Ok(None);
-    }
-
-    if peers.me != 0 && permit.is_some() {
-        region = engine.map_shared(group.process(0), offer[0].region).ok();
-    }
-    let mut failed = [u64::from(region.is_none())];
-    let flag = Span::of(&mut failed);
-    peers
-        .doubling_allreduce(flag, flag, &Reduction::largest_u64())
-        .await?;
-    let means = region.zip(permit).filter(|_| failed == [0]);
-    Ok(means.map(|(region, permit)| (Board::new(engine, region, group, peers.me, permit), shape)))
 }

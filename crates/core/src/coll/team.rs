@@ -10,6 +10,7 @@ use super::node::Board;
 use super::plan::Plan;
 use super::scratch::Pool;
 use super::span::Span;
+use crate::p2p::Envelope;
 use crate::{Context, Engine, Group, Result, Transfer};
 
 /// Long enough for a rank that only waits for a slow root to spend it asleep.
@@ -111,6 +112,15 @@ impl<'a> Peers<'a> {
         }
     }
 
+    /// For a blocking call: receives a short message, if it comes in a moment.
+    #[inline]
+    pub fn receive_at_once(&self, from: u32, buffer: &Buffer) -> bool {
+        let (channel, from) = (self.channel, self.group.process(self.unrooted(from)));
+        let pattern = Envelope::new(channel.context, from, channel.tag);
+        // SAFETY: as in `start_send`.
+        channel.blocking && unsafe { channel.engine.receive_directly(pattern, buffer) }.is_some()
+    }
+
     /// A receive that fails, and does not hang, if `parent` has given the call another root.
     pub async fn receive_from_parent(&self, parent: u32, buffer: Buffer) -> Result<()> {
         let receive = self.start_receive(parent, buffer);
@@ -173,7 +183,14 @@ pub(super) struct Transfers<'a>(SmallVec<[Transfer<'a>; 4]>);
 impl<'a> Transfers<'a> {
     #[inline]
     pub fn push(&mut self, transfer: Transfer<'a>) {
-        self.0.push(transfer);
+        if !transfer.has_succeeded() {
+            self.0.push(transfer);
+        }
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     /// Waits for all of them, even after one has failed.

@@ -196,22 +196,9 @@ impl Comm {
         mode: Mode,
     ) -> Result<()> {
         // SAFETY: the request completes before this returns.
-        let start = || unsafe { self.post_send(envelope, data.clone(), mode, true) };
-        let (engine, mut id) = (self.engine(), start()?);
+        let id = unsafe { self.post_send(envelope, data, mode, true) }?;
+        let engine = self.engine();
         engine.exchange.borrow_mut().chooser.end_burst();
-        if mode == Mode::Standard && engine.withdraws_untaken_fetch(id)? {
-            engine.finish(id);
-            // SAFETY: the caller's promise.
-            if unsafe {
-                engine
-                    .exchange
-                    .borrow_mut()
-                    .try_to_part_with(envelope, &data)
-            } {
-                return Ok(());
-            }
-            id = start()?;
-        }
         engine.wait(id)?.into_result().map(drop)
     }
 
@@ -223,12 +210,13 @@ impl Comm {
         envelope: Envelope,
         data: Buffer,
         mode: Mode,
-        is_awaited: bool,
+        is_blocking: bool,
     ) -> Result<RequestId> {
         let engine = self.engine();
         let mut exchange = engine.exchange.borrow_mut();
         let id = exchange.requests.create(Role::Send(mode), Some(self))?;
-        exchange.requests[id].is_awaited = is_awaited;
+        let request = &mut exchange.requests[id];
+        (request.is_awaited, request.is_blocking) = (is_blocking, is_blocking);
         drop(exchange);
         // SAFETY: the caller's promise.
         let sent = unsafe { engine.send_as(Some(self), id, envelope, data, mode) };

@@ -17,6 +17,8 @@ const TRIAL_INTERVAL: u32 = 48;
 /// After this many runs of copies, a change in the program's pace brings the next trial forward.
 /// Fetches have more to lose, and are put on trial at once.
 const MIN_TRIAL_INTERVAL: u32 = 8;
+/// A message this long has left its core's own cache however fresh it is, and starts by being fetched.
+const LONG: usize = 2 << 20;
 /// A fetch must win by this factor. Where the program's own work hides the difference, its data is
 /// most likely fresh.
 const FETCH_HANDICAP: f32 = 1.15;
@@ -57,6 +59,14 @@ struct Class {
 }
 
 impl Class {
+    fn starting_with(way: Way) -> Self {
+        Self {
+            way,
+            winner: way,
+            ..Self::default()
+        }
+    }
+
     fn record(&mut self, pace: f32) {
         let run = &mut self.run;
         run.bursts += 1;
@@ -109,8 +119,10 @@ impl Chooser {
     /// The way for a send that starts now.
     pub fn choose(&mut self, len: usize) -> Way {
         let index = len.ilog2() as usize;
-        if self.classes.len() <= index {
-            self.classes.resize_with(index + 1, Class::default);
+        while self.classes.len() <= index {
+            let is_long = self.classes.len() >= LONG.ilog2() as usize;
+            let way = if is_long { Way::Fetch } else { Way::Copy };
+            self.classes.push(Class::starting_with(way));
         }
         let class = &mut self.classes[index];
         if let Some(burst) = class.burst.as_mut().filter(|it| it.number == self.bursts) {

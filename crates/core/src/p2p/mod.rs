@@ -5,6 +5,7 @@
 
 mod active;
 mod buffered;
+mod buffering;
 mod calls;
 mod cancel;
 mod chooser;
@@ -61,6 +62,7 @@ pub(crate) struct Exchange {
     backlog: Vec<Process>,
     /// Offers that are not answered yet.
     open_offers: usize,
+    bufferable: buffering::Bufferable,
     /// What neighbours were asked to stream and have not. They cannot finish unless this rank polls.
     asked_bytes: usize,
     memos: memo::Memos,
@@ -81,6 +83,7 @@ impl Exchange {
             ports: knock::Ports::default(),
             backlog: Vec::new(),
             open_offers: 0,
+            bufferable: buffering::Bufferable::default(),
             asked_bytes: 0,
             memos: memo::Memos::default(),
         }
@@ -160,6 +163,11 @@ impl Exchange {
             let place = bytemuck::try_pod_read_unaligned(payload).ok();
             self.routes.release(carrier);
             return self.fetch_after_all(from, header, place);
+        }
+        if header.kind == wire::FOLLOW_UP {
+            let offer = bytemuck::try_pod_read_unaligned(payload).ok();
+            self.routes.release(carrier);
+            return self.accept_follow_up(Envelope::of(from, header), offer);
         }
         if header.kind == wire::MEMO {
             self.memos.accept(from, header, payload);

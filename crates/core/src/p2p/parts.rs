@@ -6,22 +6,18 @@
 
 use std::cell::RefCell;
 use std::rc::Rc;
-use std::time::{Duration, Instant};
 
 use weft_datatype::Buffer;
 use weft_transport::{Header, TryAgain};
 
-use super::chooser::Way;
 use super::partner::Partner;
 use super::stored::Stored;
 use super::{Envelope, Exchange, flow, wire};
 use crate::request::Phase;
 use crate::routes::{Carrier, Routes};
-use crate::{Engine, Process, RequestId, RequestState, Result};
+use crate::{Process, RequestId};
 
 const SHORTEST_PART: usize = 4 << 10;
-/// How long a blocked sender gives its receiver to fetch a message that could go in parts.
-const PATIENCE: Duration = Duration::from_millis(1);
 
 /// A message of which some parts have arrived. Its sender's entry holds it until the last.
 pub struct Assembly {
@@ -69,14 +65,22 @@ impl Partner {
         }
     }
 
-    /// Sends all of a message, if shared memory has room for it and the peer has too.
+    /// False if no room that shared memory or the peer may soon have would be enough.
+    pub(super) fn may_take_in_parts(&self, len: usize) -> bool {
+        self.route.carrier == Carrier::Shm
+            && !self.is_full
+            && (1..=flow::LARGEST_WINDOW).contains(&len)
+    }
+
+    /// Sends all of a message after its `announcement`, if shared memory has room for it and the
+    /// peer has too.
     ///
     /// # Safety
     /// `data` is readable.
     pub(super) unsafe fn send_in_parts(
         &mut self,
         routes: &mut Routes,
-        envelope: Envelope,
+        announcement: (Header, &[u8]),
         data: &Buffer,
     ) -> bool {
         let (len, part) = (data.len(), self.part_len(data, data.len()));
@@ -89,8 +93,7 @@ impl Partner {
             return false;
         }
         self.credit -= flow::cost(wire::EAGER, len) as isize;
-        let announcement = envelope.header(wire::IN_PARTS);
-        let mut sent = routes.send_bytes(self.route, announcement, &(len as u32).to_le_bytes());
+        let mut sent = routes.send_bytes(self.route, announcement.0, announcement.1);
         for offset in (0..len).step_by(part) {
             let (header, range) = (
                 wire::header(wire::PART, 0, 0),
@@ -105,22 +108,28 @@ impl Partner {
 }
 
 impl Exchange {
-    pub(super) fn begin_parts(&mut self, envelope: Envelope, len: usize) {
-        let from = envelope.process();
-        let Ok(partner) = self.partners.connect(from, &mut self.routes) else {
-            return;
-        };
+    /// Makes ready for the parts that a peer has announced.
+    pub(super) fn expect_parts(&mut self, from: Process, len: usize) -> Option<Rc<Assembly>> {
+        let partner = self.partners.connect(from, &mut self.routes).ok()?;
         if partner.assembly.is_some() || !(1..=2 * flow::LARGEST_WINDOW).contains(&len) {
-            return self.reject(from, "an impossible start of a message in parts");
+            self.reject(from, "an impossible start of a message in parts");
+            return None;
         }
         let progress = RefCell::default();
         let assembly = Rc::new(Assembly { len, progress });
         partner.assembly = Some(assembly.clone());
+        self.owe(from, flow::cost(wire::EAGER, len));
+        Some(assembly)
+    }
+
+    pub(super) fn begin_parts(&mut self, envelope: Envelope, len: usize) {
+        let Some(assembly) = self.expect_parts(envelope.process(), len) else {
+            return;
+        };
         match self.posted.take(envelope) {
             Some(id) => self.deliver_parts(id, envelope, &assembly),
             None => self.unexpected.push(envelope, Stored::InParts(assembly)),
         }
-        self.owe(from, flow::cost(wire::EAGER, len));
     }
 
     /// Gives a receive the parts that have arrived, and the others as they do.
@@ -163,29 +172,6 @@ impl Exchange {
                 self.requests.complete(id);
             }
         }
-    }
-}
-
-impl Engine {
-    /// Takes back a blocked send that was only offered because fetches are the chosen way, if nobody
-    /// receives it. A program that counts on buffering would otherwise hang in some late trial.
-    pub(super) fn withdraws_untaken_fetch(&self, id: RequestId) -> Result<bool> {
-        let exchange = self.exchange.borrow();
-        let request = &exchange.requests[id];
-        let is_trial = request.phase != Phase::Complete
-            && request.way == Way::Fetch
-            && request.buffer.len() <= flow::LARGEST_WINDOW;
-        let peer = request.envelope.process();
-        drop(exchange);
-        if !is_trial || !self.shares_memory_with(peer) {
-            return Ok(false);
-        }
-        let since = Instant::now();
-        let is_over = || !matches!(self.request_state(id), Ok(RequestState::Pending));
-        self.wait_on(Some(id), || is_over() || since.elapsed() > PATIENCE);
-        self.cancel(id)?;
-        self.wait_for(id)?;
-        Ok(self.exchange.borrow().requests[id].cancelled)
     }
 }
 

@@ -6,9 +6,9 @@ use weft_datatype::Buffer;
 
 use super::queue::Slot;
 use super::stored::Stored;
-use super::{Envelope, Peer};
+use super::{Envelope, Exchange, Peer};
 use crate::request::Role;
-use crate::{Comm, RequestId, Result, Status};
+use crate::{Comm, Completion, RequestId, Result, Status};
 
 /// A message that a probe has taken out of matching.
 pub struct MatchedMessage {
@@ -20,6 +20,22 @@ pub struct MatchedMessage {
 impl MatchedMessage {
     pub fn comm(&self) -> &Rc<Comm> {
         &self.comm
+    }
+
+    /// `MPI_Mrecv`.
+    ///
+    /// # Safety
+    /// `buffer` is writable.
+    #[inline]
+    pub unsafe fn receive(self, buffer: Buffer) -> Result<Completion> {
+        // SAFETY: the caller's promise; a request completes before this returns.
+        unsafe {
+            if let Some(len) = self.stored.unpack_whole(&buffer) {
+                return Ok(Completion::of(self.comm.status_of(self.envelope, len)));
+            }
+            let engine = self.comm.engine().clone();
+            engine.wait(self.start_receive(buffer)?)
+        }
     }
 
     /// `MPI_Imrecv`.
@@ -38,35 +54,54 @@ impl MatchedMessage {
 }
 
 impl Comm {
-    /// The slot and status of the first message that a pattern accepts, waiting for one if `block`.
-    fn search(&self, pattern: Envelope, block: bool) -> Option<(Slot, Status)> {
+    /// The first message that a pattern accepts, waiting for one if `block`. A wait starts with
+    /// `directly`, and `stored` gets a message that is found among the unexpected ones.
+    #[inline(always)]
+    fn search<T>(
+        &self,
+        (pattern, block): (Envelope, bool),
+        directly: impl FnOnce() -> Option<T>,
+        stored: impl FnOnce(&mut Exchange, Slot) -> T,
+    ) -> Option<T> {
         let engine = self.engine();
         let find = || engine.exchange.borrow_mut().unexpected.find(pattern);
         let mut slot = find();
-        if block {
+        if slot.is_none() && !block {
+            engine.progress();
+            slot = find();
+        } else if slot.is_none() {
+            if let Some(found) = directly() {
+                return Some(found);
+            }
             // The end of a wait can let in another thread, which may take the message.
             while slot.is_none() {
                 engine.wait_until(|| find().is_some());
                 slot = find();
             }
-        } else if slot.is_none() {
-            engine.progress();
-            slot = find();
         }
-        let exchange = engine.exchange.borrow();
-        let (envelope, stored) = exchange.unexpected.get(slot?);
-        Some((slot?, self.status_of(envelope, stored.message_len())))
+        Some(stored(&mut engine.exchange.borrow_mut(), slot?))
     }
 
     /// `MPI_Probe` if `block`, and `MPI_Iprobe` if not.
     pub fn probe(&self, source: Peer, tag: Option<i32>, block: bool) -> Result<Option<Status>> {
-        Ok(match self.pattern(source, tag)? {
-            Some(pattern) => self.search(pattern, block).map(|(_, status)| status),
-            None => Some(Status::NULL),
-        })
+        let Some(pattern) = self.pattern(source, tag)? else {
+            return Ok(Some(Status::NULL));
+        };
+        let engine = self.engine();
+        // The message stays in shared memory, first in line, and so is copied only by its receive.
+        let directly = || {
+            let message = engine.await_own(&mut engine.exchange.borrow_mut(), pattern)?;
+            Some((Envelope::of(message.from, message.header), message.len))
+        };
+        let found = self.search((pattern, block), directly, |exchange, slot| {
+            let (envelope, stored) = exchange.unexpected.get(slot);
+            (envelope, stored.message_len())
+        });
+        Ok(found.map(|(envelope, len)| self.status_of(envelope, len)))
     }
 
     /// `MPI_Mprobe` if `block`, and `MPI_Improbe` if not. `MPI_PROC_NULL` gives no message.
+    #[inline]
     pub fn matched_probe(
         self: &Rc<Self>,
         source: Peer,
@@ -76,17 +111,17 @@ impl Comm {
         let Some(pattern) = self.pattern(source, tag)? else {
             return Ok(Some((None, Status::NULL)));
         };
-        Ok(self.search(pattern, block).map(|(slot, status)| {
-            let (envelope, stored) = self.engine().exchange.borrow_mut().take_unexpected(slot);
+        let directly = || self.engine().take_own(pattern);
+        let found = self.search((pattern, block), directly, Exchange::take_unexpected);
+        Ok(found.map(|(envelope, stored)| {
+            let status = self.status_of(envelope, stored.message_len());
             let comm = self.clone();
-            (
-                Some(MatchedMessage {
-                    comm,
-                    envelope,
-                    stored,
-                }),
-                status,
-            )
+            let message = MatchedMessage {
+                comm,
+                envelope,
+                stored,
+            };
+            (Some(message), status)
         }))
     }
 }

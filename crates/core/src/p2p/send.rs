@@ -16,7 +16,7 @@ use crate::{Process, RequestId, Result};
 /// The longest message with gaps that goes whole. In a longer one, packing and unpacking overlap.
 const PACKED_PIECE: usize = 8 << 10;
 /// Where ranks share cores, two copies do not overlap, and a longer message has left the cache by the
-/// time that its receiver runs. Their turns also blur the timing of trials.
+/// time that its receiver runs, unless a blocking send streams it. Turns blur the timing of trials.
 const CROWDED_COPY: usize = 128 << 10;
 
 impl Partner {
@@ -99,6 +99,29 @@ impl Partner {
         Ok(())
     }
 
+    /// Sends a standard message without an offer: whole, or in parts if that is its `way`. False if
+    /// it needs an offer.
+    ///
+    /// # Safety
+    /// `data` is readable.
+    unsafe fn send_unoffered(
+        &mut self,
+        routes: &mut Routes,
+        envelope: Envelope,
+        data: &Buffer,
+        way: Way,
+    ) -> Result<bool, TryAgain> {
+        let len = (data.len() as u32).to_le_bytes();
+        let announcement = (envelope.header(wire::IN_PARTS), &len[..]);
+        // SAFETY: the caller's promise.
+        unsafe {
+            if self.is_full || data.len() > self.eager_limit(data) {
+                return Ok(way == Way::Copy && self.send_in_parts(routes, announcement, data));
+            }
+            self.send_eagerly(routes, envelope, data).map(|()| true)
+        }
+    }
+
     /// Lets a queued send leave, and gives its next phase.
     fn dispatch(
         &mut self,
@@ -108,18 +131,13 @@ impl Partner {
     ) -> Result<Phase, TryAgain> {
         let (data, len) = (&request.buffer, request.buffer.len());
         let (limit, is_copied) = (self.eager_limit(data), request.way == Way::Copy);
-        if !self.is_full && request.role != Role::Send(Mode::Synchronous) {
-            if len <= limit {
-                // SAFETY: a request's buffer is valid until it completes.
-                unsafe { self.send_eagerly(routes, request.envelope, data) }?;
-                return Ok(Phase::Complete);
-            }
-            // SAFETY: as above.
-            if is_copied && unsafe { self.send_in_parts(routes, request.envelope, data) } {
-                // An earlier try may have lent the buffer, for which shared memory keeps nothing.
-                request.registration = None;
-                return Ok(Phase::Complete);
-            }
+        if request.role != Role::Send(Mode::Synchronous)
+            // SAFETY: a request's buffer is valid until it completes.
+            && unsafe { self.send_unoffered(routes, request.envelope, data, request.way) }?
+        {
+            // An earlier try may have lent the buffer to shared memory, which keeps nothing for it.
+            request.registration = None;
+            return Ok(Phase::Complete);
         }
         let carried = !self.is_full && len + Offer::SIZE <= limit;
         let fetchable = !(carried || self.is_full || is_copied && request.is_awaited);
@@ -213,15 +231,13 @@ impl Exchange {
     /// # Safety
     /// `data` is readable.
     pub(super) unsafe fn try_to_part_with(&mut self, envelope: Envelope, data: &Buffer) -> bool {
-        // SAFETY: the caller's promise.
-        unsafe {
-            self.try_eager(envelope, data)
-                || self.partners.get(envelope.process()).is_some_and(|it| {
-                    it.sends.is_empty()
-                        && data.len() > it.eager_limit(data)
-                        && it.send_in_parts(&mut self.routes, envelope, data)
-                })
-        }
+        let Some(partner) = self.partners.get(envelope.process()) else {
+            return false;
+        };
+        partner.sends.is_empty()
+            // SAFETY: the caller's promise.
+            && unsafe { partner.send_unoffered(&mut self.routes, envelope, data, Way::Copy) }
+                .unwrap_or(false)
     }
 
     /// Starts a send under a request. A failure completes the request.
@@ -237,8 +253,9 @@ impl Exchange {
                 let data = &request.buffer;
                 let is_crowded = self.routes.shm.as_ref().is_some_and(Shm::is_crowded);
                 request.way = match (partner.route.carrier, data.contiguous()) {
-                    (Carrier::Shm, Some(_)) if data.len() > CROWDED_COPY && is_crowded => {
-                        Way::Fetch
+                    (Carrier::Shm, Some(_)) if is_crowded => {
+                        let is_copied = data.len() <= CROWDED_COPY || request.is_blocking;
+                        if is_copied { Way::Copy } else { Way::Fetch }
                     }
                     (Carrier::Shm, Some(_)) if data.len() > partner.limits.eager_limit => {
                         self.chooser.choose(data.len())
@@ -315,10 +332,17 @@ impl Exchange {
             match partner.dispatch(routes, id, &mut requests[id]) {
                 Ok(Phase::Complete) => requests.complete(id),
                 Ok(phase) => {
-                    requests[id].phase = phase;
                     requests.activity += 1;
                     self.open_offers += 1;
-                    let len = requests[id].buffer.len();
+                    let request = &mut requests[id];
+                    request.phase = phase;
+                    let len = request.buffer.len();
+                    if request.role == Role::Send(Mode::Standard)
+                        && request.comm.is_some()
+                        && partner.may_take_in_parts(len)
+                    {
+                        self.bufferable.add(id);
+                    }
                     routes.tally.note(IncidentKind::MessageOffered, peer, len);
                 }
                 Err(TryAgain) => break,
@@ -363,6 +387,7 @@ impl Exchange {
 
     pub(super) fn end_offer(&mut self, id: RequestId) {
         self.open_offers -= 1;
+        self.bufferable.remove(id);
         self.deregister(id);
     }
 

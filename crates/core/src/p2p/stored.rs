@@ -72,6 +72,20 @@ impl Stored {
         }
     }
 
+    /// Copies out a message that came whole and fits, and gives its length.
+    ///
+    /// # Safety
+    /// `buffer` is writable.
+    #[inline(always)]
+    pub unsafe fn unpack_whole(&self, buffer: &Buffer) -> Option<usize> {
+        let payload = self.payload();
+        (self.kind() == wire::EAGER && payload.len() <= buffer.len()).then(|| {
+            // SAFETY: the caller's promise; the message fits.
+            unsafe { buffer.unpack(0, payload.as_ptr(), payload.len()) };
+            payload.len()
+        })
+    }
+
     pub fn offer(&self) -> Option<Offer> {
         let (offer, _) = Offer::split(self.payload()).filter(|_| self.kind() != wire::EAGER)?;
         Some(offer)

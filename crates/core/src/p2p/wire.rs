@@ -18,6 +18,8 @@ pub const LAST_MATCHED: u8 = OFFER_EITHER;
 /// The payload is the length of an eager message, whose [`PART`]s follow at once.
 pub const IN_PARTS: u8 = 13;
 pub const PART: u8 = 14;
+/// The payload is an [`Offer`] that was made with this header. Its message's [`PART`]s follow at once.
+pub const FOLLOW_UP: u8 = 18;
 
 // In these the header's tag is a request of the rank that gets them.
 

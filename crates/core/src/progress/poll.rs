@@ -45,12 +45,13 @@ impl Engine {
         if self.activity() != before {
             return;
         }
+        self.exchange.borrow_mut().note_idle();
         self.surroundings
             .set_polling(&|| self.describe_call(call, subject));
         if let Some(gate) = self.gate
             && (gate.is_shared() || self.recheck_crowded())
         {
-            gate.outside(std::thread::yield_now);
+            gate.outside(rustix::thread::sched_yield);
         }
     }
 
@@ -102,7 +103,8 @@ impl Engine {
     }
 
     pub(super) fn recheck_crowded(&self) -> bool {
-        self.crowded.set(self.surroundings.crowded());
+        self.crowded
+            .update(|was| was || self.surroundings.crowded());
         self.crowded.get()
     }
 

@@ -22,7 +22,8 @@ const LONGEST_SLEEP: Duration = Duration::from_millis(128);
 
 enum Stage {
     Spinning(u32),
-    Yielding(u32, Instant),
+    /// How often, or with a core of its own, since when.
+    Yielding(u32, Option<Instant>),
     /// Next, arm the transports.
     Drowsy(Duration),
     /// They are armed and have been polled since: next, sleep on these.
@@ -108,27 +109,32 @@ impl<'a> Wait<'a> {
 
     #[cold]
     fn idle(&mut self) {
-        self.engine.exchange.borrow_mut().routes.pace.hasten();
+        let mut exchange = self.engine.exchange.borrow_mut();
+        exchange.routes.pace.hasten();
+        if self.poller == Poller::Wait {
+            exchange.note_idle();
+        }
+        drop(exchange);
         self.stage = match std::mem::replace(&mut self.stage, Stage::Spinning(0)) {
             // The helper shares its core with the program.
             Stage::Spinning(_) if self.poller == Poller::Helper => self.arm(FIRST_SLEEP),
-            Stage::Spinning(_) => self.give_way(0, Instant::now()),
+            Stage::Spinning(_) => self.give_way(0, None),
             Stage::Yielding(yields, since) => self.give_way(yields, since),
             Stage::Drowsy(time) => self.arm(time),
             Stage::Armed(time, bells) => self.sleep(time, &bells),
         };
     }
 
-    fn give_way(&self, yields: u32, since: Instant) -> Stage {
+    fn give_way(&self, yields: u32, mut since: Option<Instant>) -> Stage {
         let enough = if self.engine.recheck_crowded() {
             yields >= CROWDED_YIELDS
         } else {
-            since.elapsed() >= YIELD_TIME
+            since.get_or_insert_with(Instant::now).elapsed() >= YIELD_TIME
         };
         if enough {
             return self.arm(FIRST_SLEEP);
         }
-        self.gate.outside(std::thread::yield_now);
+        self.gate.outside(rustix::thread::sched_yield);
         Stage::Yielding(yields + 1, since)
     }
 
@@ -192,6 +198,26 @@ impl Drop for Wait<'_> {
 }
 
 impl Engine {
+    /// How often a blocking call may [yield inside](Self::yield_inside) before it starts a wait.
+    pub(crate) const QUICK_YIELDS: u32 = 16;
+
+    /// Gives a crowded core to another rank, without the cost of a [`Wait`]: after a context switch
+    /// every branch and return is mispredicted. None if other threads want to come in, as they cannot.
+    #[inline(always)]
+    pub(crate) fn yield_inside(&self) -> Option<()> {
+        self.gate.filter(|gate| !gate.is_shared())?;
+        rustix::thread::sched_yield();
+        Some(())
+    }
+
+    /// Whether a poll would find nothing to do.
+    #[inline(always)]
+    pub(crate) fn has_nothing_to_serve(&self) -> bool {
+        let exchange = &mut *self.exchange.borrow_mut();
+        !(self.tasks.any() || exchange.has_chores() || exchange.routes.has_networks())
+            && (exchange.routes.shm.as_mut()).is_some_and(|shm| shm.next_message(true).is_none())
+    }
+
     /// Drives all traffic until `done` holds. Other threads get in meanwhile.
     #[inline]
     pub fn wait_until(&self, done: impl FnMut() -> bool) {

@@ -59,7 +59,7 @@ pub struct Completion {
 
 impl Completion {
     #[inline(always)]
-    pub(crate) fn of(status: Status) -> Self {
+    pub fn of(status: Status) -> Self {
         Self {
             status,
             failure: None,

@@ -112,6 +112,8 @@ pub struct Request {
     pub way: Way,
     /// A call is waiting for it, and will not return before it completes.
     pub is_awaited: bool,
+    /// Of a send: its call waits for nothing else.
+    pub is_blocking: bool,
     /// Of a receive: the pattern, and once matched the message's own.
     pub envelope: Envelope,
     pub buffer: Buffer,
@@ -251,7 +253,7 @@ impl Requests {
         request.role = role;
         request.cancelled = false;
         request.abandoned = false;
-        request.is_awaited = false;
+        (request.is_awaited, request.is_blocking) = (false, false);
         request.waiter = None;
         if role == Role::Receive {
             request.len = 0;
@@ -288,6 +290,7 @@ impl Requests {
             abandoned: false,
             way: Way::Fetch,
             is_awaited: false,
+            is_blocking: false,
             envelope: Envelope::default(),
             buffer: empty_buffer(),
             len: 0,

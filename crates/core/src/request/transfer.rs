@@ -34,6 +34,12 @@ impl<'a> Transfer<'a> {
         }
     }
 
+    /// Whether it ended as it started, as a short send does.
+    #[inline(always)]
+    pub(crate) fn has_succeeded(&self) -> bool {
+        matches!(self.state, Ok(None))
+    }
+
     pub(crate) fn pending(engine: &'a Engine, id: RequestId) -> Self {
         Self::new(engine, Ok(Some(id)))
     }

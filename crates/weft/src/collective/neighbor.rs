@@ -31,7 +31,7 @@ impl Comm {
             let neighbors = comm.neighbors()?;
             let (send, receive) = blocks(neighbors.destinations.len(), neighbors.sources.len())?;
             // SAFETY: the blocks are borrowed until this returns, and there is one for each edge.
-            (comm.engine()).block_on(unsafe { comm.neighbor_exchange(&send, &receive) })
+            unsafe { comm.run_neighbor_exchange(&send, &receive) }
         })
     }
 

@@ -45,8 +45,7 @@ impl Form for Blocking {
     #[inline]
     fn exchange_with_neighbors(self, comm: &Rc<Comm>, send: Blocks, receive: Blocks) -> Result<()> {
         // SAFETY: see the parent module.
-        comm.engine()
-            .block_on(unsafe { comm.neighbor_exchange(&send, &receive) })
+        unsafe { comm.run_neighbor_exchange(&send, &receive) }
     }
 }
 

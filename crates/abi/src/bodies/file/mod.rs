@@ -13,6 +13,7 @@ use weft_io::{Displacement, Mode, ViewArguments, Whence};
 use crate::bodies::errhandler::Errhandler;
 use crate::bodies::hints::{self, Hint, Hinted};
 use crate::prelude::*;
+use crate::table::Object;
 
 pub type File = Rc<weft_io::File>;
 
@@ -41,8 +42,9 @@ impl Kind for File {
     }
 
     /// A request fails on the file's communicator, which so leads to the file's handler.
-    fn got_handle(&self, call: &Call, meta: &Rc<Meta>) {
-        self.comm().attachment.get_or_init(|| meta.clone());
+    fn got_handle(call: &Call, object: &Object<Self>) {
+        let meta = object.meta();
+        object.value.comm().attachment.get_or_init(|| meta.clone());
         let inherited = null_file(call).errhandler.borrow().clone();
         meta.errhandler.replace(inherited);
     }

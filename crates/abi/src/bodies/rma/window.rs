@@ -8,6 +8,7 @@ use weft_core::{Flavor, Window};
 use crate::bodies::hints::{self, Hint, Hinted};
 use crate::objects::new_handle;
 use crate::prelude::*;
+use crate::table::Object;
 
 /// A window, with the values that its predefined attributes point to.
 #[derive(Clone)]
@@ -45,8 +46,9 @@ impl Kind for Win {
     }
 
     /// A request fails on the window's communicator, which so leads to the window's handler.
-    fn got_handle(&self, _: &Call, meta: &Rc<Meta>) {
-        self.comm().attachment.get_or_init(|| meta.clone());
+    fn got_handle(_: &Call, object: &Object<Self>) {
+        let attachment = &object.value.comm().attachment;
+        attachment.get_or_init(|| object.meta().clone());
     }
 
     fn predefined_attribute(&self, _: &Call, key: Int) -> Option<Option<*mut u8>> {

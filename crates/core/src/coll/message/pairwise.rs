@@ -12,7 +12,7 @@ const WINDOW: u32 = 32;
 impl Peers<'_> {
     /// At step `k` a rank sends `k` ahead on a ring and receives from `k` behind, so partners reach
     /// each other in the same window and no rank is everyone's target at once. The ring is as long
-    /// as the larger group.
+    /// as the larger group. An empty block is not sent, so a sparse exchange opens few connections.
     pub async fn pairwise(self, exchange: Exchange<'_>, ring: u32) -> Result<()> {
         let Exchange {
             senders,
@@ -46,12 +46,16 @@ impl Peers<'_> {
         for first in (0..send_steps.max(receive_steps)).step_by(WINDOW as usize) {
             let window = |steps: u32| first..steps.min(first + WINDOW);
             for to in window(send_steps).filter_map(|step| partner(receivers, self.me + step)) {
-                transfers.push(self.start_send(to, send.get(to)));
+                if send.len_of(to) > 0 {
+                    transfers.push(self.start_send(to, send.get(to)));
+                }
             }
             for from in
                 window(receive_steps).filter_map(|step| partner(senders, self.me + ring - step))
             {
-                transfers.push(self.start_receive(from, receive.get(from)));
+                if receive.len_of(from) > 0 {
+                    transfers.push(self.start_receive(from, receive.get(from)));
+                }
             }
             // The copy runs while the first messages travel.
             if first == 0 {

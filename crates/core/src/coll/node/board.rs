@@ -19,7 +19,7 @@ use weft_shm::stores::{self, Stores};
 
 use super::Tree;
 use crate::coll::span::Span;
-use crate::{Engine, Group, Process, SharedRegion};
+use crate::{Engine, Group, Process, RegionName, SharedRegion};
 
 const SLOTS: u64 = 256;
 const INLINE: usize = 48;
@@ -61,9 +61,6 @@ pub(super) struct Status {
     pub claim: AtomicU64,
     /// The last step in which this rank has shown addresses, and for which collective.
     pub shown: AtomicU64,
-    /// On a crowded node: the step whose notes this rank waits for, or 0, and whose they are.
-    pub awaited_step: AtomicU64,
-    pub awaited_writers: [AtomicU32; 2],
 }
 
 #[repr(C, align(4096))]
@@ -71,8 +68,6 @@ pub(super) struct Outbox {
     ring: UnsafeCell<[u8; RING]>,
     slots: [Slot; SLOTS as usize],
     pub status: Apart<Status>,
-    /// On a crowded node: where this rank last waited.
-    pub cpu: Apart<AtomicU32>,
 }
 
 #[repr(C, align(4096))]
@@ -176,6 +171,18 @@ impl Board {
             notes_read: Cell::new(0),
             _permit: permit,
         }
+    }
+
+    /// Tells a board from all others, and from itself at any other step.
+    pub fn identity(&self) -> (RegionName, u64) {
+        (self.region.name(), self.step.get())
+    }
+
+    /// If it is a spare one, the steps of its last team count on.
+    pub fn for_new_team(mut self, engine: &Engine) -> Self {
+        self.crowded = engine.crowded();
+        self.notes_read.set(0);
+        self
     }
 
     #[inline(always)]

@@ -11,8 +11,8 @@ use super::{Board, PIECE};
 use crate::Result;
 use crate::coll::exchange::Exchange;
 use crate::coll::span::{self, Span};
-use crate::coll::team::Team;
-use crate::coll::{Blocks, Collective, Outcome, Reduction};
+use crate::coll::team::{Team, Transfers};
+use crate::coll::{Algorithm, Blocks, Collective, Outcome, Reduction};
 
 /// Piece `index` of `len` bytes, which is empty past their end.
 #[inline(always)]
@@ -197,8 +197,8 @@ struct Post<'a> {
     team: &'a Team<'a>,
     collective: Collective,
     exchange: Exchange<'a>,
-    /// Collects the senders whose blocks are long, if any may be.
-    long_senders: Option<&'a RefCell<Vec<u32>>>,
+    /// Collects the senders whose blocks are long, and the lengths, if any may be.
+    long_senders: Option<&'a RefCell<Vec<(u32, usize)>>>,
 }
 
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
@@ -236,6 +236,56 @@ impl Post<'_> {
         let room = len.saturating_add(size_of::<Entry>() + Entry::offset_after(1, len));
         room.saturating_mul(self.exchange.receivers.len()) <= Board::LONGEST_NOTE
             && (len == 0 || self.team.plan.choices.shares_up_to(self.collective, len))
+    }
+
+    /// Whether a block of this length is sent as a message, without more ado.
+    fn is_mailed(&self, len: usize) -> bool {
+        !self.is_short(len) && self.team.plan.pick(self.collective, len) != Algorithm::SingleCopy
+    }
+
+    /// Plays this script, and moves the long blocks too.
+    async fn with_long_blocks(self) -> Result<()> {
+        let long_senders = RefCell::default();
+        let post = Post {
+            long_senders: Some(&long_senders),
+            ..self
+        };
+        let (team, exchange) = (post.team, &post.exchange);
+        let (run, peers) = (team.run(Team::EXCHANGE_STEPS, exchange.root), team.peers());
+        let receive = |sender| peers.start_receive(sender, exchange.receive.get(sender));
+        // A sender's entry has the last word, but a message that finds its receive is copied less.
+        let is_likely = |&sender: &u32| post.is_mailed(exchange.receive.len_of(sender));
+        let likely = exchange.sources().filter(is_likely);
+        let mut likely = Vec::from_iter(likely.map(|it| (it, receive(it))))
+            .into_iter()
+            .peekable();
+        let (mut messages, mut targets, mut sources) = (Transfers::default(), vec![], vec![]);
+        for receiver in exchange.targets() {
+            let block = exchange.send.get(receiver);
+            if post.is_mailed(block.len()) {
+                messages.push(peers.start_send(receiver, block));
+            } else if !post.is_short(block.len()) {
+                targets.push(receiver);
+            }
+        }
+        Cursor::new(1).play(&run, &post, None).await?;
+        for (sender, len) in long_senders.take() {
+            while likely.next_if(|(rank, _)| *rank < sender).is_some() {}
+            let posted = likely.next_if(|(rank, _)| *rank == sender);
+            match post.is_mailed(len) {
+                true => messages.push(posted.map_or_else(|| receive(sender), |(_, it)| it)),
+                false => sources.push(sender),
+            }
+        }
+        drop(likely);
+        let copied = match targets.is_empty() && sources.is_empty() {
+            true => {
+                exchange.copy_own_block();
+                Ok(())
+            }
+            false => (team.copy_blocks(&run, post.collective, exchange, &targets, &sources)).await,
+        };
+        copied.and(messages.finish().await)
     }
 
     #[inline(always)]
@@ -315,7 +365,7 @@ impl Script for Post<'_> {
             let entry = note.checked_at(index * size_of::<Entry>(), size_of::<Entry>())?;
             let Entry { offset, len } = entry.read(0);
             match (offset, self.long_senders) {
-                (0, Some(long_senders)) => long_senders.borrow_mut().push(sender),
+                (0, Some(long_senders)) => long_senders.borrow_mut().push((sender, len as usize)),
                 (0, None) => return Err(span::truncated(len as usize, block.len())),
                 _ => span::deliver(note.checked_at(offset as usize, len as usize)?, &block)?,
             }
@@ -437,28 +487,7 @@ impl<'a> Team<'a> {
         ) {
             return self.perform_first_of(1, Self::EXCHANGE_STEPS, root, post);
         }
-        Outcome::later(move || async move {
-            let long_senders = RefCell::default();
-            let post = Post {
-                long_senders: Some(&long_senders),
-                ..post
-            };
-            let run = self.run(Self::EXCHANGE_STEPS, root);
-            Cursor::new(1).play(&run, &post, None).await?;
-            let exchange = &post.exchange;
-            let long_targets: Vec<_> = exchange
-                .targets()
-                .filter(|&rank| !post.is_short(exchange.send.len_of(rank)))
-                .collect();
-            self.copy_blocks(
-                &run,
-                collective,
-                exchange,
-                &long_targets,
-                &long_senders.take(),
-            )
-            .await
-        })
+        Outcome::later(move || post.with_long_blocks())
     }
 
     #[inline(always)]

@@ -7,10 +7,12 @@ mod run;
 mod script;
 mod single_copy;
 mod split;
+mod supply;
 mod tree;
 
 pub(super) use board::Board;
 pub(super) use single_copy::Delivery;
+pub(super) use supply::Boards;
 pub(super) use tree::{Links, Tree};
 
 use super::Reduction;

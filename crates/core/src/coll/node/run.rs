@@ -12,8 +12,6 @@ use crate::{Engine, Error, Result, error};
 
 /// A blocking wait looks this often, for a few microseconds, before it lets the engine run.
 const SPINS: u32 = 100;
-/// On a crowded node, a wait looks this often in all while no other rank has a use for its CPU.
-const IDLE_SPINS: u32 = 200;
 /// After this many turns of the engine, which are fewer than it takes to fall asleep, a wait is long.
 const PATIENCE: u32 = 48;
 
@@ -130,10 +128,8 @@ impl Run<'_> {
             fetch_note();
             while !self.board.has_posted(writer, step) {
                 if spins == 0 {
-                    return Err(Need::Notes {
-                        step,
-                        writers: writer..writers.end,
-                    });
+                    let writers = writer..writers.end;
+                    return self.linger(Need::Notes { step, writers });
                 }
                 spins -= 1;
                 std::hint::spin_loop();
@@ -164,92 +160,40 @@ impl Run<'_> {
         }
     }
 
-    /// The first of the `writers`, other than `reader`, who has not posted yet.
-    fn first_missing(&self, step: u64, mut writers: Range<u32>, reader: u32) -> Option<u32> {
-        writers.find(|&writer| writer != reader && !self.board.has_posted(writer, step))
+    /// The first of the `writers`, other than this rank, who has not posted yet.
+    fn first_missing(&self, step: u64, mut writers: Range<u32>) -> Option<u32> {
+        writers.find(|&writer| writer != self.board.me && !self.board.has_posted(writer, step))
     }
 
     fn is_met(&self, need: &Need) -> bool {
         match need {
             Need::Room(step) => self.board.all_finished(*step),
-            Need::Notes { step, writers } => self
-                .first_missing(*step, writers.clone(), self.board.me)
-                .is_none(),
+            Need::Notes { step, writers } => self.first_missing(*step, writers.clone()).is_none(),
+        }
+    }
+
+    /// On a crowded node, a blocking call takes a few turns on its CPU before it lets the engine run.
+    #[inline(never)]
+    fn linger(&self, need: Need) -> Result<(), Need> {
+        let engine = self.engine;
+        let has_yielded =
+            |_: &u32| engine.has_nothing_to_serve() && engine.yield_inside().is_some();
+        let mut yields = (0..Engine::QUICK_YIELDS).take_while(has_yielded);
+        match self.blocking && self.board.crowded && yields.any(|_| self.is_met(&need)) {
+            true => Ok(()),
+            false => Err(need),
         }
     }
 
     /// Lets the engine run until the need is met.
     pub async fn wait(&self, need: Need) -> Result<()> {
-        let crowded = self.board.crowded;
-        if crowded {
-            self.announce(&need);
+        let mut turns = 0..PATIENCE;
+        let briefly = || self.is_met(&need) || turns.next().is_none();
+        self.engine.until(briefly).await;
+        if self.is_met(&need) {
+            return Ok(());
         }
-        let (mut turns, mut spins) = (0..PATIENCE, 0..if crowded { IDLE_SPINS } else { 0 });
-        // The first look of a nonblocking call is part of starting it, which must not linger.
-        let mut may_spin = self.blocking;
-        let briefly = self.engine.until(|| {
-            while !self.is_met(&need) {
-                if !(std::mem::replace(&mut may_spin, true)
-                    && spins.next().is_some()
-                    && self.cpu_is_spare())
-                {
-                    return turns.next().is_none();
-                }
-                std::hint::spin_loop();
-            }
-            true
-        });
-        briefly.await;
-        let outcome = if self.is_met(&need) {
-            Ok(())
-        } else {
-            self.wait_long(&need).await
-        };
-        if crowded {
-            // Relaxed: see `announce`.
-            self.board
-                .status(self.board.me)
-                .awaited_step
-                .store(0, Relaxed);
-        }
-        outcome
-    }
-
-    /// Tells the ranks that share this CPU what this one waits for.
-    fn announce(&self, need: &Need) {
-        // Relaxed, here and in `cpu_is_spare`: these are hints, and a stale one only costs time.
-        let (outbox, cpu) = (
-            self.board.outbox(self.board.me),
-            rustix::thread::sched_getcpu() as u32,
-        );
-        if outbox.cpu.0.load(Relaxed) != cpu {
-            outbox.cpu.0.store(cpu, Relaxed);
-        }
-        if let Need::Notes { step, writers } = need {
-            let status = &outbox.status.0;
-            status.awaited_writers[0].store(writers.start, Relaxed);
-            status.awaited_writers[1].store(writers.end, Relaxed);
-            status.awaited_step.store(*step, Relaxed);
-        }
-    }
-
-    /// Whether all the other ranks on this CPU still wait too. Yielding would then only take them
-    /// through needless context switches, and leave this rank last in line.
-    fn cpu_is_spare(&self) -> bool {
-        let board = self.board;
-        let cpu_of = |rank| board.outbox(rank).cpu.0.load(Relaxed);
-        board
-            .others()
-            .filter(|&rank| cpu_of(rank) == cpu_of(board.me))
-            .all(|rank| {
-                let status = board.status(rank);
-                let [first, end] = status
-                    .awaited_writers
-                    .each_ref()
-                    .map(|bound| bound.load(Relaxed));
-                let step = status.awaited_step.load(Relaxed);
-                step != 0 && self.first_missing(step, first..end, rank).is_some()
-            })
+        self.wait_long(&need).await
     }
 
     /// Ends with an error where a note will never come because its writer has another root.
@@ -281,7 +225,7 @@ impl Run<'_> {
         let Need::Notes { step, writers } = need else {
             return false;
         };
-        self.first_missing(*step, writers.clone(), self.board.me)
+        self.first_missing(*step, writers.clone())
             .is_some_and(|writer| {
                 let status = self.board.status(writer);
                 let theirs = status.claim.load(Relaxed);

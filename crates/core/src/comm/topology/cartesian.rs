@@ -13,7 +13,10 @@ impl Dimension {
     /// The place of `coordinate` in this dimension, unless it lies beyond a closed end.
     fn wrap(self, coordinate: i64) -> Option<u32> {
         let len = i64::from(self.len);
-        (self.periodic || (0..len).contains(&coordinate)).then(|| coordinate.rem_euclid(len) as u32)
+        match (0..len).contains(&coordinate) {
+            true => Some(coordinate as u32),
+            false => self.periodic.then(|| coordinate.rem_euclid(len) as u32),
+        }
     }
 }
 
