@@ -1,9 +1,5 @@
 /* The calls that move no data, which libraries make in their inner loops and at each set-up. */
-#include "harness.h"
-
-#include <stdlib.h>
-
-#define WORLD MPI_COMM_WORLD
+#include "answer_rows.h"
 
 enum { DOUBLES = 6, TAG = 3 };
 
@@ -15,20 +11,6 @@ static MPI_Request unmatched[4];
 static MPI_Status received;
 static int key;
 static double ones[DOUBLES] = {1, 1, 1, 1, 1, 1}, sums[DOUBLES];
-
-/* Defines a row's loop. The statements set `got`, which must equal `expected` each time. */
-#define ROW(name, expected, ...) \
-    static void name(void *state, long iterations) \
-    { \
-        (void)state; \
-        long wrong = 0; \
-        for (long i = 0; i < iterations; i++) { \
-            int got; \
-            __VA_ARGS__; \
-            wrong += got != (expected); \
-        } \
-        bench_check(wrong == 0, "the answer"); \
-    }
 
 ROW(comm_rank, bench_rank, MPI_Comm_rank(WORLD, &got))
 ROW(comm_size, bench_ranks, MPI_Comm_size(grid, &got))
@@ -102,10 +84,7 @@ ROW(use_allocated, 7, MPI_Win window; int *own;
 ROW(use_created, 7, MPI_Win window; static int own;
     MPI_Win_create(&own, sizeof own, 1, MPI_INFO_NULL, WORLD, &window); got = fetch_from_rank_0(window, &own))
 
-static const struct {
-    const char *kind, *name;
-    void (*run)(void *state, long iterations);
-} rows[] = {
+static const struct answer_row rows[] = {
     {"ask", "Comm_rank", comm_rank},
     {"ask", "Comm_size", comm_size},
     {"ask", "Comm_compare", comm_compare},
@@ -176,9 +155,7 @@ int main(int argc, char **argv)
 {
     bench_init(argc, argv);
     set_up();
-    for (size_t i = 0; i < LENGTH(rows); i++)
-        if (bench_row(rows[i].kind, "%s", rows[i].name))
-            bench_report(bench_time(rows[i].run, NULL));
+    answer_rows(rows, LENGTH(rows));
     tear_down();
     bench_finalize();
 }

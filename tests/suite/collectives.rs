@@ -20,6 +20,20 @@ fn on_other_numbers_of_ranks() {
 }
 
 #[test]
+fn uneven_blocks_and_reused_memory() {
+    for source in ["collectives/uneven.c", "collectives/reuse.c"] {
+        let program = Program::new(source);
+        for ranks in [2, 5] {
+            program.job(ranks).passes();
+        }
+        program
+            .job(3)
+            .env("WEFT_COLL_ALGORITHM", "pairwise")
+            .passes();
+    }
+}
+
+#[test]
 fn where_single_copy_is_denied() {
     let job = Program::new("collectives/intra.c");
     job.job(3)

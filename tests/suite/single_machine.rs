@@ -66,6 +66,24 @@ fn polling_gives_way_when_crowded() {
     }
 }
 
+/// On one CPU every long nonblocking send is offered, and on two only those of a trial.
+#[test]
+fn programs_that_count_on_buffering_go_on() {
+    let program = Program::new("p2p/buffering.c");
+    for cpus in [1, 2] {
+        let taskset = ["taskset", "--cpu-list", &first_allowed_cpus(cpus)];
+        program.job(2).under(taskset).passes();
+    }
+}
+
+/// A rank stops polling some channels once it has more than 16.
+#[test]
+fn a_probed_message_stays_first_among_many_senders() {
+    let job = Program::new("p2p/ordering.c").job(24);
+    job.args(["a_wildcard_receive_gets_what_the_same_probe_saw"])
+        .passes();
+}
+
 /// The quota is a file that the test mounts in a namespace, in the forms of both cgroup versions.
 #[test]
 fn polling_gives_way_under_a_cpu_quota() {

@@ -96,8 +96,7 @@ impl Message {
         match self.inner.get(stay).take() {
             // SAFETY: the caller's promise.
             Some(message) => unsafe { message.start_receive(buffer) },
-            None => (stay.engine().completed_request())
-                .ok_or_else(|| error!(NoMem, "there are too many requests")),
+            None => stay.engine().completed_request(),
         }
     }
 

@@ -157,6 +157,24 @@ static void communicators_and_collectives_do_not_mix(void)
     MPI_Comm_free(&other);
 }
 
+static void a_wildcard_receive_gets_what_the_same_probe_saw(void)
+{
+    for (int round = 0; round < AMOUNT(300, 10); round++) {
+        if (world_rank != 0) {
+            send_int(world_rank, 0, 4);
+            await_rank(0);
+            continue;
+        }
+        for (int sender = 1; sender < world_size; sender++) {
+            MPI_Status seen;
+            MPI_Probe(MPI_ANY_SOURCE, 4, WORLD, &seen);
+            CHECK_EQ(receive_int(MPI_ANY_SOURCE, 4), seen.MPI_SOURCE);
+        }
+        for (int sender = 1; sender < world_size; sender++)
+            signal_rank(sender);
+    }
+}
+
 int main(int argc, char **argv)
 {
     test_init(argc, argv);
@@ -164,6 +182,7 @@ int main(int argc, char **argv)
     RUN(blocking_receive_queues_behind_a_posted_one);
     RUN(blocking_send_queues_behind_a_backlog);
     RUN(any_source_keeps_each_senders_order);
+    RUN(a_wildcard_receive_gets_what_the_same_probe_saw);
     RUN(communicators_and_collectives_do_not_mix);
     return test_finish();
 }

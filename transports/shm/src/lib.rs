@@ -44,7 +44,6 @@ const BURST: u32 = 64;
 const SWEEP_INTERVAL: u32 = 4096;
 /// How much of a ring one idle poll prepares: about what a core can fetch at once.
 const WARMED_PER_POLL: u32 = 1024;
-const FRAGMENT: usize = 16 << 10;
 
 /// A rank's place on its node.
 pub struct Config {
@@ -410,7 +409,7 @@ impl Transport for Shm {
         Capabilities {
             max_payload,
             eager_limit: max_payload,
-            fragment: max_payload.min(FRAGMENT),
+            fragment: max_payload,
         }
     }
 

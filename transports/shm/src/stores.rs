@@ -59,20 +59,6 @@ impl Stores {
         len < SHORTEST || self.way.get() == Way::Cached && !self.on_trial.get()
     }
 
-    /// Whether cached stores have won, and no trial is due.
-    #[inline(always)]
-    pub fn is_through_cache(&self) -> bool {
-        self.wants_warm_lines(SHORTEST) && self.untimed.get() != 0
-    }
-
-    /// Counts a payload that did not need the ring towards the next trial.
-    #[inline(always)]
-    pub fn count_elsewhere(&self, len: usize) {
-        if !self.on_trial.get() {
-            self.untimed.update(|untimed| untimed.saturating_sub(len));
-        }
-    }
-
     /// Copies into the ring. A release store that follows publishes the bytes.
     ///
     /// # Safety

@@ -65,6 +65,7 @@ pub const GROUPS: &[Group] = &[
     Group { name: "patterns-5", source: "patterns", ranks: 5, cpus: Some(2), link: Link::Node, timed: Timed::Rows, target: 1.0 },
     Group { name: "patterns-16", source: "patterns", ranks: 16, cpus: Some(2), link: Link::Node, timed: Timed::Rows, target: 1.0 },
     Group { name: "housekeeping", source: "housekeeping", ranks: 2, cpus: None, link: Link::Node, timed: Timed::Rows, target: 1.0 },
+    Group { name: "forms", source: "forms", ranks: 2, cpus: None, link: Link::Node, timed: Timed::Rows, target: 1.0 },
     Group { name: "rma", source: "rma", ranks: 2, cpus: None, link: Link::Node, timed: Timed::Rows, target: 2.0 },
     Group { name: "datatype", source: "datatype", ranks: 2, cpus: None, link: Link::Node, timed: Timed::Rows, target: 3.0 },
     Group { name: "tcp", source: "p2p", ranks: 2, cpus: None, link: Link::Tcp, timed: Timed::Rows, target: 1.5 },

@@ -37,7 +37,7 @@ impl Empty<'_> {
         for &place in self.request {
             // SAFETY: see the parent module.
             let place = unsafe { Requests::at_address("request", place, abi) };
-            engine.completed_request()?.store(&place).ok()?;
+            engine.completed_request().ok()?.store(&place).ok()?;
         }
         skip();
         Some(())

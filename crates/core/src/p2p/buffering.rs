@@ -54,10 +54,7 @@ impl Exchange {
         *idle_since = None;
         offers.retain(|&id| {
             let request = &self.requests[id];
-            let offer = Offer {
-                len: request.buffer.len() as u64,
-                request: id.to_bits(),
-            };
+            let offer = Offer::of(id, &request.buffer);
             let header = request.envelope.header(wire::FOLLOW_UP);
             let announcement = (header, bytemuck::bytes_of(&offer));
             let partner = self.partners.get(request.envelope.process());
@@ -69,12 +66,9 @@ impl Exchange {
     }
 
     /// An offer that has matched meanwhile is answered by its receive, and the parts are dropped.
-    pub(super) fn accept_follow_up(&mut self, envelope: Envelope, offer: Option<Offer>) {
+    pub(super) fn accept_follow_up(&mut self, envelope: Envelope, len: usize, request: u32) {
         let from = envelope.process();
-        let Some(Offer { len, request }) = offer else {
-            return self.reject(from, "a malformed offer");
-        };
-        if let Some(assembly) = self.expect_parts(from, len as usize)
+        if let Some(assembly) = self.expect_parts(from, len, None)
             && let Some(slot) = self.unexpected.find_offer(envelope, request)
         {
             self.unexpected.replace(slot, Stored::InParts(assembly));

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use weft_datatype::Buffer;
 
 use super::stored::Stored;
-use super::wire::{self, Offer};
+use super::wire;
 use super::{Envelope, Exchange};
 use crate::request::{Phase, Request, Role};
 use crate::{Engine, Process, RequestId};
@@ -91,8 +91,13 @@ impl Exchange {
     /// An offer that has matched needs no answer here, as its receive gives one.
     pub(super) fn forget_place(&mut self, envelope: Envelope, request: u32) {
         if let Some(slot) = self.unexpected.find_offer(envelope, request) {
-            let (_, offer) = self.unexpected.get(slot);
-            let bare = Stored::new(wire::BARE_OFFER, &offer.payload()[..Offer::SIZE]);
+            let offer = self
+                .unexpected
+                .get(slot)
+                .1
+                .offer()
+                .expect("it was found as one");
+            let bare = Stored::new(wire::BARE_OFFER, bytemuck::bytes_of(&offer));
             self.unexpected.replace(slot, bare);
             let recalled = wire::header(wire::RECALLED, request, 0);
             self.note(envelope.process(), recalled, &[]);

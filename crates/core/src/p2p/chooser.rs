@@ -6,19 +6,17 @@
 //! fetch's cost falls on the program afterwards. So both ways are tried, and judged by the time
 //! from one *burst* of sends to the next. A burst ends when the rank polls or a blocking send returns.
 
+use std::ops::RangeInclusive;
 use std::time::Instant;
 
 /// A way is used for a run of this many bursts. The first few are not judged, since they find the
 /// caches as the other way left them, and nor is the slowest, which may have been interrupted.
 const RUN: u32 = 6;
 const SETTLING: u32 = 2;
-/// One run in this many tries the way that is losing.
-const TRIAL_INTERVAL: u32 = 48;
-/// After this many runs of copies, a change in the program's pace brings the next trial forward.
-/// Fetches have more to lose, and are put on trial at once.
-const MIN_TRIAL_INTERVAL: u32 = 8;
-/// A message this long has left its core's own cache however fresh it is, and starts by being fetched.
-const LONG: usize = 2 << 20;
+/// Trials of the losing way are spaced so that they cost about this share of the time.
+const TRIAL_BUDGET: f32 = 0.005;
+/// The fewest and the most runs between trials.
+const TRIAL_INTERVALS: RangeInclusive<u32> = 8..=256;
 /// A fetch must win by this factor. Where the program's own work hides the difference, its data is
 /// most likely fresh.
 const FETCH_HANDICAP: f32 = 1.15;
@@ -52,21 +50,16 @@ struct Class {
     /// The way that was faster when both were last compared, and its pace then.
     winner: Way,
     winning_pace: f32,
-    /// Since the last trial.
+    /// The runs since the last trial, and after how many the next one comes, if there was one.
     runs: u32,
+    interval: Option<u32>,
+    /// How many runs in a row have had another pace than the winning one.
+    changed_runs: u32,
     run: Run,
     burst: Option<Burst>,
 }
 
 impl Class {
-    fn starting_with(way: Way) -> Self {
-        Self {
-            way,
-            winner: way,
-            ..Self::default()
-        }
-    }
-
     fn record(&mut self, pace: f32) {
         let run = &mut self.run;
         run.bursts += 1;
@@ -84,22 +77,35 @@ impl Class {
             pace *= FETCH_HANDICAP;
         }
         if self.way != self.winner {
-            if pace < self.winning_pace {
-                (self.winner, self.winning_pace) = (self.way, pace);
-            }
-            (self.way, self.runs) = (self.winner, 0);
-            return;
+            return self.end_trial(pace);
         }
         self.runs += 1;
         let has_changed = (pace - self.winning_pace).abs() > self.winning_pace / 4.0;
-        let (may_hasten, other) = match self.way {
-            Way::Copy => (self.runs >= MIN_TRIAL_INTERVAL, Way::Fetch),
-            Way::Fetch => (true, Way::Copy),
+        self.changed_runs = if has_changed {
+            self.changed_runs + 1
+        } else {
+            0
+        };
+        // A lasting change in the program's pace brings a trial forward. Fetches have more to lose.
+        let (is_early, other) = match self.way {
+            Way::Copy => (self.changed_runs >= *TRIAL_INTERVALS.start(), Way::Fetch),
+            Way::Fetch => (has_changed, Way::Copy),
         };
         // Only neighbouring runs are compared, since the program's own pace drifts.
-        if self.runs >= TRIAL_INTERVAL || has_changed && may_hasten {
+        if self.interval.is_some_and(|it| self.runs >= it) || is_early {
             (self.way, self.winning_pace) = (other, pace);
         }
+    }
+
+    fn end_trial(&mut self, pace: f32) {
+        let loss = pace / self.winning_pace - 1.0;
+        let (fewest, most) = TRIAL_INTERVALS.into_inner();
+        self.interval = Some(((loss / TRIAL_BUDGET) as u32).clamp(fewest, most));
+        if loss < 0.0 {
+            // The old winner may only have been disturbed, so it gets another chance at once.
+            (self.winner, self.winning_pace, self.interval) = (self.way, pace, Some(1));
+        }
+        (self.way, self.runs, self.changed_runs) = (self.winner, 0, 0);
     }
 }
 
@@ -119,10 +125,8 @@ impl Chooser {
     /// The way for a send that starts now.
     pub fn choose(&mut self, len: usize) -> Way {
         let index = len.ilog2() as usize;
-        while self.classes.len() <= index {
-            let is_long = self.classes.len() >= LONG.ilog2() as usize;
-            let way = if is_long { Way::Fetch } else { Way::Copy };
-            self.classes.push(Class::starting_with(way));
+        if self.classes.len() <= index {
+            self.classes.resize_with(index + 1, Class::default);
         }
         let class = &mut self.classes[index];
         if let Some(burst) = class.burst.as_mut().filter(|it| it.number == self.bursts) {
@@ -158,9 +162,24 @@ mod tests {
                 wins += u32::from(class.way == winner);
                 class.record(paces[class.way as usize]);
             }
-            // It loses until the next trial, and then for one run in each interval.
-            let losses = RUN * TRIAL_INTERVAL + 5000 / TRIAL_INTERVAL + RUN;
+            // It loses until the next trial and in the one that confirms it. After that, the
+            // smallest difference here, the handicap, spaces the trials.
+            let interval = ((FETCH_HANDICAP - 1.0) / TRIAL_BUDGET) as u32;
+            let losses = RUN * (TRIAL_INTERVALS.end() + 2) + 5000 / interval;
             assert!(wins >= 5000 - losses, "{winner:?} was chosen {wins} times");
         }
+    }
+
+    #[test]
+    fn one_disturbed_run_does_not_settle_the_choice() {
+        let mut class = Class::default();
+        let mut fetches = 0;
+        for burst in 0..RUN * 100 {
+            let is_disturbed = burst / RUN + 1 == *TRIAL_INTERVALS.start();
+            fetches += u32::from(class.way == Way::Fetch);
+            let copy = if is_disturbed { 9.0 } else { 1.0 };
+            class.record([copy, 2.0][class.way as usize]);
+        }
+        assert_eq!((fetches, class.winner), (2 * RUN, Way::Copy));
     }
 }

@@ -164,10 +164,17 @@ impl Exchange {
             self.routes.release(carrier);
             return self.fetch_after_all(from, header, place);
         }
-        if header.kind == wire::FOLLOW_UP {
-            let offer = bytemuck::try_pod_read_unaligned(payload).ok();
+        if let wire::OFFER_IN_PARTS | wire::FOLLOW_UP = header.kind {
+            let offer = bytemuck::try_pod_read_unaligned::<wire::Offer>(payload);
             self.routes.release(carrier);
-            return self.accept_follow_up(Envelope::of(from, header), offer);
+            let Ok(wire::Offer { len, request }) = offer else {
+                return self.reject(from, "a malformed offer");
+            };
+            let (envelope, len) = (Envelope::of(from, header), len as usize);
+            return match header.kind {
+                wire::FOLLOW_UP => self.accept_follow_up(envelope, len, request),
+                _ => self.begin_parts(envelope, len, Some(request)),
+            };
         }
         if header.kind == wire::MEMO {
             self.memos.accept(from, header, payload);
@@ -184,7 +191,7 @@ impl Exchange {
             wire::ASK => self.stream(from, id, word, header.key as usize, true),
             wire::ASK_PIECES => self.stream(from, id, word, header.key as usize, false),
             wire::ASK_IF_AWAITED => self.stream_if_awaited(from, id, word, header.key as usize),
-            wire::IN_PARTS => self.begin_parts(Envelope::of(from, header), word as usize),
+            wire::IN_PARTS => self.begin_parts(Envelope::of(from, header), word as usize, None),
             wire::WITHDRAW => self.withdraw_offer(Envelope::of(from, header), word),
             wire::RECALL => self.forget_place(Envelope::of(from, header), word),
             wire::RECALLED => self.end_loan(from, id),

@@ -22,6 +22,8 @@ const SHORTEST_PART: usize = 4 << 10;
 /// A message of which some parts have arrived. Its sender's entry holds it until the last.
 pub struct Assembly {
     pub len: usize,
+    /// The sender's request, if that waits for the message to be matched.
+    pub request: Option<u32>,
     progress: RefCell<Progress>,
 }
 
@@ -109,21 +111,30 @@ impl Partner {
 
 impl Exchange {
     /// Makes ready for the parts that a peer has announced.
-    pub(super) fn expect_parts(&mut self, from: Process, len: usize) -> Option<Rc<Assembly>> {
+    pub(super) fn expect_parts(
+        &mut self,
+        from: Process,
+        len: usize,
+        request: Option<u32>,
+    ) -> Option<Rc<Assembly>> {
         let partner = self.partners.connect(from, &mut self.routes).ok()?;
         if partner.assembly.is_some() || !(1..=2 * flow::LARGEST_WINDOW).contains(&len) {
             self.reject(from, "an impossible start of a message in parts");
             return None;
         }
         let progress = RefCell::default();
-        let assembly = Rc::new(Assembly { len, progress });
+        let assembly = Rc::new(Assembly {
+            len,
+            request,
+            progress,
+        });
         partner.assembly = Some(assembly.clone());
         self.owe(from, flow::cost(wire::EAGER, len));
         Some(assembly)
     }
 
-    pub(super) fn begin_parts(&mut self, envelope: Envelope, len: usize) {
-        let Some(assembly) = self.expect_parts(envelope.process(), len) else {
+    pub(super) fn begin_parts(&mut self, envelope: Envelope, len: usize, request: Option<u32>) {
+        let Some(assembly) = self.expect_parts(envelope.process(), len, request) else {
             return;
         };
         match self.posted.take(envelope) {
@@ -134,6 +145,9 @@ impl Exchange {
 
     /// Gives a receive the parts that have arrived, and the others as they do.
     pub(super) fn deliver_parts(&mut self, id: RequestId, envelope: Envelope, assembly: &Assembly) {
+        if let Some(send) = assembly.request {
+            self.note(envelope.process(), wire::header(wire::TAKEN, send, 0), &[]);
+        }
         let (request, progress) = (&mut self.requests[id], &mut *assembly.progress.borrow_mut());
         (request.envelope, request.phase, request.len) = (envelope, Phase::Moving, assembly.len);
         // SAFETY: a request's buffer is valid until it completes.

@@ -131,15 +131,28 @@ impl Partner {
     ) -> Result<Phase, TryAgain> {
         let (data, len) = (&request.buffer, request.buffer.len());
         let (limit, is_copied) = (self.eager_limit(data), request.way == Way::Copy);
-        if request.role != Role::Send(Mode::Synchronous)
-            // SAFETY: a request's buffer is valid until it completes.
-            && unsafe { self.send_unoffered(routes, request.envelope, data, request.way) }?
-        {
+        let (offer, carried) = (
+            Offer::of(id, data),
+            !self.is_full && len + Offer::SIZE <= limit,
+        );
+        let header = request.envelope.header(wire::OFFER_IN_PARTS);
+        let announcement = (header, bytemuck::bytes_of(&offer));
+        // SAFETY: a request's buffer is valid until it completes.
+        let left_as = unsafe {
+            if request.role == Role::Send(Mode::Synchronous) {
+                let may_split = !carried && is_copied && self.may_take_in_parts(len);
+                (may_split && self.send_in_parts(routes, announcement, data))
+                    .then_some(Phase::Offered)
+            } else {
+                (self.send_unoffered(routes, request.envelope, data, request.way)?)
+                    .then_some(Phase::Complete)
+            }
+        };
+        if let Some(phase) = left_as {
             // An earlier try may have lent the buffer to shared memory, which keeps nothing for it.
             request.registration = None;
-            return Ok(Phase::Complete);
+            return Ok(phase);
         }
-        let carried = !self.is_full && len + Offer::SIZE <= limit;
         let fetchable = !(carried || self.is_full || is_copied && request.is_awaited);
         if fetchable && request.registration.is_none() {
             let memory = routes.transport(self.route.carrier).remote_memory();
@@ -153,10 +166,6 @@ impl Partner {
             Some(_) if is_copied => (wire::OFFER_EITHER, size_of::<Remote>()),
             Some(_) => (wire::OFFER_AT, size_of::<Remote>()),
             None => (wire::BARE_OFFER, 0),
-        };
-        let offer = Offer {
-            len: len as u64,
-            request: id.to_bits(),
         };
         // SAFETY: the transport provides room for the offer and the rest; the buffer is valid.
         let fill = |out: *mut u8| unsafe {

@@ -87,6 +87,10 @@ impl Stored {
     }
 
     pub fn offer(&self) -> Option<Offer> {
+        if let Self::InParts(assembly) = self {
+            let len = assembly.len as u64;
+            return assembly.request.map(|request| Offer { len, request });
+        }
         let (offer, _) = Offer::split(self.payload()).filter(|_| self.kind() != wire::EAGER)?;
         Some(offer)
     }

@@ -1,6 +1,9 @@
 //! The kinds of message that the protocols exchange.
 
+use weft_datatype::Buffer;
 use weft_transport::{Header, Remote};
+
+use crate::RequestId;
 
 // These are matched: the header's key is the context, and its tag is the tag.
 
@@ -18,6 +21,8 @@ pub const LAST_MATCHED: u8 = OFFER_EITHER;
 /// The payload is the length of an eager message, whose [`PART`]s follow at once.
 pub const IN_PARTS: u8 = 13;
 pub const PART: u8 = 14;
+/// An [`Offer`] whose [`PART`]s follow at once: a long synchronous send.
+pub const OFFER_IN_PARTS: u8 = 19;
 /// The payload is an [`Offer`] that was made with this header. Its message's [`PART`]s follow at once.
 pub const FOLLOW_UP: u8 = 18;
 
@@ -75,6 +80,13 @@ pub struct Offer {
 
 impl Offer {
     pub const SIZE: usize = size_of::<Self>();
+
+    pub fn of(request: RequestId, data: &Buffer) -> Self {
+        Self {
+            len: data.len() as u64,
+            request: request.to_bits(),
+        }
+    }
 
     /// The offer and what follows it.
     pub fn split(payload: &[u8]) -> Option<(Self, &[u8])> {

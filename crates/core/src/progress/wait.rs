@@ -125,7 +125,7 @@ impl<'a> Wait<'a> {
         };
     }
 
-    fn give_way(&self, yields: u32, mut since: Option<Instant>) -> Stage {
+    fn give_way(&self, mut yields: u32, mut since: Option<Instant>) -> Stage {
         let enough = if self.engine.recheck_crowded() {
             yields >= CROWDED_YIELDS
         } else {
@@ -135,6 +135,10 @@ impl<'a> Wait<'a> {
             return self.arm(FIRST_SLEEP);
         }
         self.gate.outside(rustix::thread::sched_yield);
+        // Only a message can complete a request, and it is quicker to look for that alone.
+        if self.subject.is_some() && self.engine.crowded() {
+            yields += self.engine.quick_yields().count() as u32;
+        }
         Stage::Yielding(yields + 1, since)
     }
 
@@ -210,9 +214,15 @@ impl Engine {
         Some(())
     }
 
-    /// Whether a poll would find nothing to do.
+    /// Each item is a [yield](Self::yield_inside). They end when a poll would find something to do.
     #[inline(always)]
-    pub(crate) fn has_nothing_to_serve(&self) -> bool {
+    pub(crate) fn quick_yields(&self) -> impl Iterator<Item = ()> {
+        let yield_if_idle = |_| self.has_nothing_to_serve().then(|| self.yield_inside())?;
+        (0..Self::QUICK_YIELDS).map_while(yield_if_idle)
+    }
+
+    #[inline(always)]
+    fn has_nothing_to_serve(&self) -> bool {
         let exchange = &mut *self.exchange.borrow_mut();
         !(self.tasks.any() || exchange.has_chores() || exchange.routes.has_networks())
             && (exchange.routes.shm.as_mut()).is_some_and(|shm| shm.next_message(true).is_none())

@@ -327,11 +327,11 @@ impl Engine {
 
     /// A request for something that is done already.
     #[inline(always)]
-    pub fn completed_request(&self) -> Option<RequestId> {
+    pub fn completed_request(&self) -> Result<RequestId> {
         let requests = &mut self.exchange.borrow_mut().requests;
-        let id = requests.create(Role::Send(Mode::Standard), None).ok()?;
+        let id = requests.create(Role::Send(Mode::Standard), None)?;
         requests[id].phase = Phase::Complete;
-        Some(id)
+        Ok(id)
     }
 
     /// Also for a request that was freed meanwhile.

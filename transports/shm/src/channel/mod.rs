@@ -29,8 +29,6 @@ use crate::stores::{self, Stores};
 const LINE: usize = 64;
 /// The shuttle's own payload area. A longer payload goes on a pallet.
 const SHUTTLE_BYTES: usize = stores::SHORTEST;
-/// From this length on, a payload that is best written past the cache takes no pallet.
-const STREAMED: usize = 16 << 10;
 /// A peer cannot have answered this soon, and a look at the shuttle would take the line from it
 /// between its read and its write. Between cores that are close, two moves of the line take less.
 const QUIET_CYCLES: u64 = 380;
@@ -165,7 +163,6 @@ impl Channel {
         };
         if let Some(offset) = pallet {
             self.pallets.give(offset, len);
-            self.stores.count_elsewhere(len);
             outside = Outside::on_pallets(self.first_pallet, offset);
         }
         // SAFETY: this end holds the shuttle or the pallet, and has just reserved the rest.
@@ -193,8 +190,7 @@ impl Channel {
 
     #[inline(always)]
     fn pallet_for(&self, len: usize) -> Option<usize> {
-        let suits = len >= SHUTTLE_BYTES && (len < STREAMED || self.stores.is_through_cache());
-        suits.then(|| self.pallets.find(len))?
+        (len >= SHUTTLE_BYTES).then(|| self.pallets.find(len))?
     }
 
     /// Fetches later messages while this one is handled.

@@ -47,7 +47,7 @@ impl Form for RequestId {
     fn finish(win: &Win, rank: u32, issued: Issued) -> Result<Self> {
         win.count_poll();
         match issued {
-            Issued::Complete => win.comm().spawn(async { Ok(()) }),
+            Issued::Complete => win.engine().completed_request(),
             Issued::Pending | Issued::Congested => {
                 win.comm().spawn(Rc::clone(win).await_buffers(rank))
             }

@@ -104,6 +104,10 @@ impl<'a> Team<'a> {
                 .pick(collective, if sizes == Sizes::Equal { len } else { 0 }),
         ) {
             (Sizes::Equal, _) if len == 0 => Outcome::Done(exchange.check_own_block()),
+            _ if self.size() == 1 => {
+                exchange.copy_own_block();
+                Outcome::Done(exchange.check_own_block())
+            }
             (Sizes::Equal, Shared) => self.shared_deal(collective, exchange, len),
             (Sizes::Equal, SingleCopy) => {
                 Outcome::later(move || self.single_copy_exchange(collective, exchange))
@@ -177,6 +181,10 @@ impl<'a> Team<'a> {
         }
         match self.plan.pick(Collective::Allgather, receive.mean_len()) {
             _ if longest == 0 => Outcome::DONE,
+            _ if self.size() == 1 => {
+                send.inspect(|send| span::copy_what_fits(send, &receive.get(0)));
+                Outcome::DONE
+            }
             Shared => self.shared_allgather(send, receive, longest),
             algorithm => Outcome::later(move || self.allgather_by(algorithm, send, receive)),
         }

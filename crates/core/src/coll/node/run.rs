@@ -175,11 +175,8 @@ impl Run<'_> {
     /// On a crowded node, a blocking call takes a few turns on its CPU before it lets the engine run.
     #[inline(never)]
     fn linger(&self, need: Need) -> Result<(), Need> {
-        let engine = self.engine;
-        let has_yielded =
-            |_: &u32| engine.has_nothing_to_serve() && engine.yield_inside().is_some();
-        let mut yields = (0..Engine::QUICK_YIELDS).take_while(has_yielded);
-        match self.blocking && self.board.crowded && yields.any(|_| self.is_met(&need)) {
+        let mut yields = self.engine.quick_yields();
+        match self.blocking && self.board.crowded && yields.any(|()| self.is_met(&need)) {
             true => Ok(()),
             false => Err(need),
         }
