@@ -79,7 +79,8 @@ fn programs_that_count_on_buffering_go_on() {
 /// A rank stops polling some channels once it has more than 16.
 #[test]
 fn a_probed_message_stays_first_among_many_senders() {
-    let job = Program::new("p2p/ordering.c").job(24);
+    let program = Program::new("p2p/ordering.c");
+    let job = program.job(24);
     job.args(["a_wildcard_receive_gets_what_the_same_probe_saw"])
         .passes();
 }

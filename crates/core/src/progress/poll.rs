@@ -51,7 +51,7 @@ impl Engine {
         if let Some(gate) = self.gate
             && (gate.is_shared() || self.recheck_crowded())
         {
-            gate.outside(rustix::thread::sched_yield);
+            gate.outside(std::thread::yield_now);
         }
     }
 

@@ -134,7 +134,7 @@ impl<'a> Wait<'a> {
         if enough {
             return self.arm(FIRST_SLEEP);
         }
-        self.gate.outside(rustix::thread::sched_yield);
+        self.gate.outside(std::thread::yield_now);
         // Only a message can complete a request, and it is quicker to look for that alone.
         if self.subject.is_some() && self.engine.crowded() {
             yields += self.engine.quick_yields().count() as u32;
