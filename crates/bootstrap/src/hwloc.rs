@@ -1,15 +1,12 @@
 //! Questions for hwloc. The installed `weft` program answers them, which keeps hwloc out of a
 //! process that may have its own. The answers are only hints, so a job runs without that program.
 
-use std::ffi::{CStr, OsStr};
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use rustix::fs::{FlockOperation, fcntl_lock};
 use weft_topology::{Locality, Nic};
 
-use crate::Roster;
+use crate::{Roster, installation};
 
 /// The locality of each list of CPUs.
 pub fn localities(cpu_lists: &[Vec<u32>]) -> Option<Vec<Locality>> {
@@ -29,27 +26,9 @@ pub fn nics(roster: &Roster) -> Vec<Nic> {
 }
 
 fn locate(arguments: impl Iterator<Item = String>) -> Option<String> {
-    let mut command = Command::new(prefix()?.join("bin/weft"));
+    let mut command = Command::new(installation::program("weft")?);
     command.arg("locate").args(arguments);
     // A profiler that the user preloads is meant for the MPI program.
     let command = command.env_remove("LD_PRELOAD").stderr(Stdio::inherit());
     String::from_utf8(command.output().ok()?.stdout).ok()
-}
-
-/// The installation that this code was loaded from, if it is in one's `lib` or `lib/mpich`.
-fn prefix() -> Option<PathBuf> {
-    // SAFETY: zeroes are a valid `Dl_info`, and on success its file name is a C string.
-    let file = unsafe {
-        let mut found: libc::Dl_info = std::mem::zeroed();
-        let known = libc::dladdr(prefix as *const _, &mut found) != 0;
-        known.then(|| CStr::from_ptr(found.dli_fname))?
-    };
-    let file = Path::new(OsStr::from_bytes(file.to_bytes()))
-        .canonicalize()
-        .ok()?;
-    let lib = file
-        .ancestors()
-        .take(3)
-        .find(|folder| folder.ends_with("lib"))?;
-    lib.parent().map(Into::into)
 }

@@ -1,6 +1,5 @@
 //! A rank's membership of its job.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::OnceLock;
 
@@ -9,7 +8,9 @@ use weft_topology::{Locality, Nic};
 
 use crate::desk::{self, Answer, Client, Origin, Request};
 use crate::foreign::{self, Manager};
-use crate::{Description, Doing, Error, Roster, Seat, Secret, c_streams, random, variables};
+use crate::{
+    Description, Doing, Error, Roster, Seat, Secret, c_streams, name_from, random, variables,
+};
 
 /// The most bytes that a rank can publish. UCX takes some 150 for each device.
 pub const MAX_ADDRESS: usize = 4000;
@@ -284,18 +285,6 @@ impl Job {
     fn seat(&self) -> &Seat {
         &self.roster.seats()[self.local_rank() as usize]
     }
-}
-
-/// The name of this machine.
-pub fn host_name() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into()
-}
-
-/// A number that all who know `source` can work out.
-pub fn name_from(source: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    source.hash(&mut hasher);
-    hasher.finish()
 }
 
 /// The exit status for an `MPI_Abort` code: its low byte, unless that would hide a failure.

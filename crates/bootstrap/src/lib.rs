@@ -8,16 +8,19 @@ mod c_streams;
 pub mod desk;
 mod foreign;
 mod hwloc;
+mod installation;
 mod job;
+mod names;
 mod offspring;
 mod roster;
 pub mod variables;
 
 pub use desk::Secret;
 pub use foreign::is_launched;
-pub use job::{Job, MAX_ADDRESS, exit_status, host_name, name_from};
+pub use job::{Job, MAX_ADDRESS, exit_status};
+pub use names::{host_name, name_from, random};
 pub use offspring::{Offspring, Program, SPAWN_FLAG, spawn_through_own_program};
-pub use roster::{Description, Roster, Seat, random};
+pub use roster::{Description, Roster, Seat};
 
 /// Why a process could not join its job, or reach its launcher afterwards.
 #[derive(Debug, thiserror::Error)]

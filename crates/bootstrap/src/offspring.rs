@@ -4,23 +4,23 @@
 //! a socket as its standard input. It reads the parent's port from it, ends its job if the socket
 //! closes, and at the end writes `STATUS MESSAGE` to it, with the status 0 unless the job failed.
 
-use std::ffi::{CStr, OsStr, OsString};
+use std::ffi::OsString;
 use std::io::{self, Read, Write};
 use std::net::Shutdown;
 use std::os::fd::OwnedFd;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 
-use crate::{Doing, Error, Job, c_streams};
+use crate::{Doing, Error, Job, c_streams, installation};
 
 /// mpiexec's first argument. Then come Weft's version, the number of spare slots that the rank's
-/// earlier jobs have taken, the size of the universe, and for each program the number of its words and those words.
+/// earlier jobs have taken, the size of the universe, and for each program the number of its words
+/// and those words.
 pub const SPAWN_FLAG: &str = "--spawned-by-version";
 
 /// One of the programs of a job.
@@ -96,7 +96,7 @@ impl Offspring {
             state.pass_on_failure();
         };
         let builder = thread::Builder::new().name("weft-spawn".into());
-        let watcher = weft_transport::with_signals_blocked(|| builder.spawn(watch));
+        let watcher = weft_signals::with_signals_blocked(|| builder.spawn(watch));
         Ok(Self {
             size,
             socket,
@@ -179,25 +179,11 @@ fn find_mpiexec(job: &Job) -> PathBuf {
     let own = job.mpiexec_pid().map(|pid| format!("/proc/{pid}/exe"));
     let own = own.and_then(|link| std::fs::read_link(link).ok());
     let program = PROGRAM_IS_MPIEXEC.load(Relaxed).then(std::env::current_exe);
-    let library = this_library().unwrap_or_default();
-    let prefixes = library.ancestors().skip(2).take(2);
     let mut candidates = own
         .into_iter()
         .chain(program.and_then(Result::ok))
-        .chain(prefixes.map(|it| it.join("bin/mpiexec")));
+        .chain(installation::program("mpiexec"));
     candidates
         .find(|it| it.is_file())
         .unwrap_or("mpiexec".into())
-}
-
-fn this_library() -> Option<PathBuf> {
-    // SAFETY: zeros are a valid `Dl_info`, and a name that the loader sets is terminated.
-    let name = unsafe {
-        let mut info: libc::Dl_info = std::mem::zeroed();
-        let is_found = libc::dladdr(this_library as *const _, &mut info) != 0;
-        (is_found && !info.dli_fname.is_null()).then(|| CStr::from_ptr(info.dli_fname))?
-    };
-    Path::new(OsStr::from_bytes(name.to_bytes()))
-        .canonicalize()
-        .ok()
 }

@@ -14,7 +14,6 @@ use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
 
 use memmap2::MmapRaw;
 use rustix::fs::{MemfdFlags, ftruncate, memfd_create};
-use rustix::rand::{GetRandomFlags, getrandom};
 use rustix::thread::CpuSet;
 use rustix::time::{ClockId, clock_gettime};
 use weft_topology::{Binding, Level, Locality};
@@ -321,12 +320,4 @@ impl Seat {
 fn coarse_milliseconds() -> u32 {
     let now = clock_gettime(ClockId::MonotonicCoarse);
     (now.tv_sec * 1000 + now.tv_nsec / 1_000_000) as u32 & i32::MAX as u32
-}
-
-/// Bytes that no other process can guess.
-pub fn random<const N: usize>() -> io::Result<[u8; N]> {
-    let mut bytes = [0; N];
-    // The kernel fills up to 256 bytes in one call.
-    getrandom(&mut bytes, GetRandomFlags::empty())?;
-    Ok(bytes)
 }

@@ -49,6 +49,27 @@ pub(crate) enum Blocks<'a> {
     Varied(&'a [i64]),
 }
 
+/// One list of the constructors serves both kinds of borrow.
+macro_rules! types_of {
+    ($constructor:ident, $one:ident $(, $mut:tt)?) => {
+        match $constructor {
+            Self::Dup(old)
+            | Self::Contiguous { old, .. }
+            | Self::Vector { old, .. }
+            | Self::Hvector { old, .. }
+            | Self::Indexed { old, .. }
+            | Self::Hindexed { old, .. }
+            | Self::IndexedBlock { old, .. }
+            | Self::HindexedBlock { old, .. }
+            | Self::Subarray(Subarray { old, .. })
+            | Self::Resized { old, .. } => std::slice::$one(old),
+            Self::Darray(darray) => std::slice::$one(&$($mut)? darray.old),
+            Self::Struct { types, .. } => types,
+            Self::F90Integer { .. } | Self::F90Real { .. } | Self::F90Complex { .. } => &$($mut)? [],
+        }
+    };
+}
+
 impl Constructor {
     /// Checks the arguments. Distributed arrays and Fortran kinds are defined through another type,
     /// which is returned.
@@ -141,21 +162,11 @@ impl Constructor {
 
     /// The types among the arguments.
     pub fn types(&self) -> &[Datatype] {
-        match self {
-            Self::Dup(old)
-            | Self::Contiguous { old, .. }
-            | Self::Vector { old, .. }
-            | Self::Hvector { old, .. }
-            | Self::Indexed { old, .. }
-            | Self::Hindexed { old, .. }
-            | Self::IndexedBlock { old, .. }
-            | Self::HindexedBlock { old, .. }
-            | Self::Subarray(Subarray { old, .. })
-            | Self::Resized { old, .. } => std::slice::from_ref(old),
-            Self::Darray(darray) => std::slice::from_ref(&darray.old),
-            Self::Struct { types, .. } => types,
-            Self::F90Integer { .. } | Self::F90Real { .. } | Self::F90Complex { .. } => &[],
-        }
+        types_of!(self, from_ref)
+    }
+
+    pub(crate) fn types_mut(&mut self) -> &mut [Datatype] {
+        types_of!(self, from_mut, mut)
     }
 
     /// Whether this selects a Fortran kind. Such types count as predefined (MPI 5.0, 19.1.9).

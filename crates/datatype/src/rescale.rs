@@ -31,23 +31,3 @@ impl Datatype {
         Ok(Self::new(constructor)?)
     }
 }
-
-impl Constructor {
-    fn types_mut(&mut self) -> &mut [Datatype] {
-        match self {
-            Self::Dup(old)
-            | Self::Contiguous { old, .. }
-            | Self::Vector { old, .. }
-            | Self::Hvector { old, .. }
-            | Self::Indexed { old, .. }
-            | Self::Hindexed { old, .. }
-            | Self::IndexedBlock { old, .. }
-            | Self::HindexedBlock { old, .. }
-            | Self::Resized { old, .. } => std::slice::from_mut(old),
-            Self::Subarray(subarray) => std::slice::from_mut(&mut subarray.old),
-            Self::Darray(darray) => std::slice::from_mut(&mut darray.old),
-            Self::Struct { types, .. } => types,
-            Self::F90Integer { .. } | Self::F90Real { .. } | Self::F90Complex { .. } => &mut [],
-        }
-    }
-}

@@ -1,56 +1,14 @@
 //! Signals, taken synchronously: they stay blocked in every thread, and there are no handlers.
 
 use std::ffi::CStr;
-use std::io;
 use std::mem::MaybeUninit;
-use std::os::fd::{FromRawFd, OwnedFd};
 
 use libc::{SIGALRM, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2};
 use rustix::process::{Pid, Signal};
+pub use weft_signals::SignalSet;
 
 /// What the kernel sends to the worker when its guard has died.
 pub const ORPHANED: Signal = Signal::POWER;
-
-#[derive(Clone, Copy)]
-pub struct SignalSet(libc::sigset_t);
-
-impl SignalSet {
-    pub fn of(signals: impl IntoIterator<Item = i32>) -> Self {
-        let mut set = MaybeUninit::uninit();
-        // SAFETY: `sigemptyset` initializes the set, and `sigaddset` checks the number.
-        unsafe {
-            libc::sigemptyset(set.as_mut_ptr());
-            for signal in signals {
-                libc::sigaddset(set.as_mut_ptr(), signal);
-            }
-            Self(set.assume_init())
-        }
-    }
-
-    /// Makes this the set that the calling thread blocks. New threads inherit it.
-    pub fn block_exactly(&self) {
-        // SAFETY: the set is initialized, and the call is safe between fork and exec.
-        unsafe { libc::sigprocmask(libc::SIG_SETMASK, &self.0, std::ptr::null_mut()) };
-    }
-
-    /// Waits for one of these blocked signals.
-    pub fn wait(&self) -> i32 {
-        let mut signal = 0;
-        // SAFETY: both pointers are valid. The call fails only for an invalid set.
-        unsafe { libc::sigwait(&self.0, &mut signal) };
-        signal
-    }
-
-    /// A descriptor that is readable while one of these blocked signals is pending.
-    pub fn descriptor(&self) -> io::Result<OwnedFd> {
-        // SAFETY: the set is initialized.
-        match unsafe { libc::signalfd(-1, &self.0, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK) } {
-            -1 => Err(io::Error::last_os_error()),
-            // SAFETY: the descriptor is new, so nothing else owns it.
-            descriptor => Ok(unsafe { OwnedFd::from_raw_fd(descriptor) }),
-        }
-    }
-}
 
 /// The signals that mpiexec acts on. Under `nohup`, SIGHUP is not one.
 pub fn handled() -> impl Iterator<Item = i32> {

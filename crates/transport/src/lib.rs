@@ -8,7 +8,6 @@ mod batching;
 mod memory;
 mod messages;
 mod opening;
-mod signals;
 
 #[cfg(feature = "testing")]
 pub mod in_process;
@@ -24,4 +23,4 @@ pub use messages::{
     Bulk, Capabilities, Event, Header, Link, Message, Process, Token, Transport, TryAgain,
 };
 pub use opening::{Contact, Opened, Peers, Start};
-pub use signals::with_signals_blocked;
+pub use weft_signals::with_signals_blocked;

@@ -4,6 +4,7 @@ use std::sync::{Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::task::Waker;
 
 use weft_core::RequestId;
+use weft_signals::with_signals_blocked;
 
 use crate::rank::{Stay, inside};
 use crate::scope::is_pending;
@@ -21,7 +22,8 @@ fn watched() -> MutexGuard<'static, Vec<(RequestId, Waker)>> {
 pub(crate) fn watch(request: RequestId, waker: Waker) -> bool {
     static HAS_WATCHER: OnceLock<bool> = OnceLock::new();
     let thread = || std::thread::Builder::new().name("weft-futures".into());
-    if !*HAS_WATCHER.get_or_init(|| thread().spawn(wake_for_ever).is_ok()) {
+    if !*HAS_WATCHER.get_or_init(|| with_signals_blocked(|| thread().spawn(wake_for_ever)).is_ok())
+    {
         return false;
     }
     let mut list = watched();

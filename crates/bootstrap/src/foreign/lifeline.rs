@@ -12,7 +12,7 @@ use std::{env, thread};
 
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
-use weft_transport::with_signals_blocked;
+use weft_signals::with_signals_blocked;
 
 use super::{Manager, leaving};
 use crate::{Roster, Seat, random};

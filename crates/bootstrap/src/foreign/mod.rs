@@ -12,8 +12,7 @@ use std::ffi::CStr;
 use std::hash::Hash;
 
 use crate::desk::Secret;
-use crate::roster::random;
-use crate::{Doing, Error, Roster};
+use crate::{Doing, Error, Roster, random};
 
 pub use leaving::{abort, finalize, watch_exit};
 pub use meeting::meet;

@@ -4,13 +4,14 @@
 //! that a Weft built without PMIx's headers still runs under `srun --mpi=pmix`.
 
 use std::ffi::{CStr, CString, c_char, c_int};
-use std::mem::MaybeUninit;
 use std::ptr::{null, null_mut};
+use std::thread;
 
 use libloading::Library;
+use weft_signals::with_signals_blocked;
 
 use super::{Identity, Manager, is_slurm_task, number_nodes};
-use crate::Error;
+use crate::{Doing, Error};
 
 const LIBRARY: &str = "libpmix.so.2";
 const KEY: &CStr = c"weft.address";
@@ -109,19 +110,17 @@ impl Client {
                  or use `srun --mpi=pmi2` or mpiexec"
             ))
         })?;
-        let (namespace, rank) = ([0; 256], 0);
-        let me = Process { namespace, rank };
-        let mut client = Self { call, me };
-        let (mut all, mut previous) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-        // SAFETY: every pointer is to a live value of the right type, and each set is written
-        // before it is read. PMIx's thread inherits the mask, so signals stay the program's.
-        let status = unsafe {
-            libc::sigfillset(all.as_mut_ptr());
-            libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), previous.as_mut_ptr());
-            let status = (client.call.init)(&mut client.me, null(), 0);
-            libc::pthread_sigmask(libc::SIG_SETMASK, previous.as_ptr(), null_mut());
-            status
+        let init = move || {
+            let (namespace, rank) = ([0; 256], 0);
+            let mut me = Process { namespace, rank };
+            // SAFETY: the pointer is to a live value of the right type.
+            (unsafe { (call.init)(&mut me, null(), 0) }, me)
         };
+        // PMIx's thread inherits the name and the mask that mark a thread as Weft's.
+        let starter = thread::Builder::new().name("weft-pmix".into());
+        let starter = with_signals_blocked(|| starter.spawn(init)).doing("start a thread")?;
+        let (status, me) = starter.join().expect("PMIx_Init does not panic");
+        let client = Self { call, me };
         client.check(status, "PMIx_Init")?;
         Ok(client)
     }

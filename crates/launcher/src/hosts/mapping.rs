@@ -5,10 +5,12 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use std::str::FromStr;
 
 use anyhow::{Result, ensure};
-use weft_shm::MAX_RANKS as MAX_LOCAL_RANKS;
 use weft_topology::Level;
 
 use super::{Host, is_this_host};
+
+/// A host that would get more is refused before any rank starts.
+const MAX_LOCAL_RANKS: u32 = 4096;
 
 /// The value of `--map-by`.
 #[derive(Clone, Copy, Debug, Default)]
@@ -238,6 +240,11 @@ mod tests {
         placement.extend(&mut slots, ranks).unwrap();
         let host = |&node: &u32| placement.hosts[node as usize].as_str();
         placement.nodes.iter().map(host).collect()
+    }
+
+    #[test]
+    fn a_host_takes_as_many_ranks_as_shared_memory_does() {
+        assert_eq!(MAX_LOCAL_RANKS, weft_shm::MAX_RANKS);
     }
 
     #[test]
