@@ -21,6 +21,11 @@ module subroutines
     integer(c_int) function key_made_in_c() bind(C)
       import
     end function
+    integer(c_int) function ignored_status_number(status) bind(C)
+      import
+!GCC$ ATTRIBUTES NO_ARG_CHECK :: status
+      type(*) :: status(*)
+    end function
   end interface
 contains
   subroutine add_state(comm, key, state, old, new, flag, ierror)
@@ -119,6 +124,7 @@ program callbacks
 #if !defined(USE_MPI_F08)
   call attributes_of_mpi_1()
 #endif
+  call ignored_statuses()
   call operations_and_handlers()
   call generalized_requests()
   call data_representations()
@@ -187,6 +193,19 @@ contains
     CHECK(found .and. all(values == [3, 1]))
   end subroutine
 #endif
+
+  ! C tells them by their addresses (MPI 5.0, 19.3.5).
+  subroutine ignored_statuses()
+    STATUS(status)
+#if defined(USE_MPI_F08)
+    integer, parameter :: first = 3
+#else
+    integer, parameter :: first = 1
+#endif
+    CHECK(ignored_status_number(MPI_STATUS_IGNORE) == first)
+    CHECK(ignored_status_number(MPI_STATUSES_IGNORE) == first + 1)
+    CHECK(ignored_status_number(status) == 0)
+  end subroutine
 
   subroutine operations_and_handlers()
     HANDLE(MPI_Op) :: op

@@ -3,6 +3,12 @@
 program sections
   use checking
   implicit none
+  type :: cell
+    integer :: id
+  end type
+  type, extends(cell) :: weighted
+    integer :: weight
+  end type
   integer, parameter :: n = 6
   integer, target, asynchronous :: field(n, n, n), other(n, n, n)
   integer :: expected(n, n, n), seed = 12345, round
@@ -20,6 +26,7 @@ program sections
   call whole_arrays(field, other(:, 1, 1))
   call unlimited_polymorphism(seed, other(:, 1, 1))
 #endif
+  call polymorphism()
   call refusals()
   call large_counts()
   call end_checks()
@@ -240,6 +247,39 @@ contains
     CHECK(class_of(e) == MPI_ERR_BUFFER)
   end subroutine
 #endif
+
+  ! gfortran describes these to a procedure that is not BIND(C), which can pass them on.
+  subroutine polymorphism()
+    class(cell), allocatable, target, asynchronous :: one, many(:)
+    type(MPI_Request) :: requests(2)
+    allocate (one, source=weighted(0, 0))
+    allocate (many(3), source=weighted(-1, -1))
+    call start_receive(one, 2, requests(1))
+    call start_receive(many(::2), 2, requests(2))
+    call MPI_Send([rank, 5], 2, MPI_INTEGER, right, 0, MPI_COMM_WORLD)
+    call MPI_Send([1, 3], 2, MPI_INTEGER, right, 0, MPI_COMM_WORLD)
+    call MPI_Waitall(2, requests, MPI_STATUSES_IGNORE)
+    CHECK(one%id == left .and. weight_of(one) == 5)
+    CHECK(many(1)%id == 1 .and. many(2)%id == -1 .and. many(3)%id == 3)
+    ! It gives the elements of an array their declared type, so what an extension adds is a gap.
+    CHECK(weight_of(many(1)) == -1 .and. weight_of(many(3)) == -1)
+  end subroutine
+
+  integer function weight_of(item)
+    class(cell), intent(in) :: item
+    weight_of = 0
+    select type (item)
+    type is (weighted)
+      weight_of = item%weight
+    end select
+  end function
+
+  subroutine start_receive(buffer, count, request)
+    type(*), asynchronous, target :: buffer(..)
+    integer, intent(in) :: count
+    type(MPI_Request), intent(out) :: request
+    call MPI_Irecv(buffer, count, MPI_INTEGER, left, 0, MPI_COMM_WORLD, request)
+  end subroutine
 
   subroutine refusals()
     character(len=MPI_MAX_ERROR_STRING) :: message
