@@ -4,8 +4,9 @@
 //! which clap does. So the words are first sorted into the job's options and each program's.
 
 use std::collections::VecDeque;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::num::NonZeroU32;
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -15,7 +16,6 @@ use weft_topology::Policy;
 
 use crate::config_file;
 use crate::hosts::{MapBy, RankBy};
-use crate::plan::split_assignment;
 use crate::remote::Launcher;
 
 /// The most ranks that one job can have.
@@ -320,4 +320,13 @@ fn unknown_option(command: &Command, word: &OsString, name: &str) -> Error {
         hint.unwrap_or_default()
     );
     command.clone().error(ErrorKind::UnknownArgument, message)
+}
+
+/// Splits `NAME=VALUE` at its first `=`, if it has one.
+pub fn split_assignment(word: &OsStr) -> (&OsStr, Option<&OsStr>) {
+    let mut parts = word
+        .as_bytes()
+        .splitn(2, |&byte| byte == b'=')
+        .map(OsStr::from_bytes);
+    (parts.next().unwrap_or_default(), parts.next())
 }

@@ -20,6 +20,7 @@ mod prefix;
 mod protocol;
 mod remote;
 mod signals;
+mod text_file;
 
 use std::ffi::OsString;
 

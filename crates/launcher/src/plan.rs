@@ -1,8 +1,7 @@
 //! What to run, and where.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::num::NonZeroU32;
-use std::os::unix::ffi::OsStrExt;
 
 use anyhow::{Context, Error, Result, ensure};
 use clap::ValueEnum;
@@ -11,7 +10,7 @@ use weft_bootstrap::Secret;
 use weft_bootstrap::variables::{LAUNCH_AGENT, LAUNCH_METHOD, SPARE_SLOTS};
 use weft_topology::{BindError, Binding, Level, Machine, Policy};
 
-use crate::command_line::{CommandLine, JobOptions, MAX_RANKS};
+use crate::command_line::{CommandLine, JobOptions, MAX_RANKS, split_assignment};
 use crate::hosts::{self, Host, MapBy, Placement, Slots};
 use crate::output;
 use crate::parent::Parent;
@@ -47,8 +46,8 @@ pub struct Plan {
     pub reader: Option<u32>,
     pub report_bindings: bool,
     pub tag_output: bool,
-    /// Whether rank 0's unfinished lines may be prompts that someone is waiting to see.
-    pub show_prompts: bool,
+    /// The ranks whose unfinished lines may be prompts that someone is waiting to see.
+    pub prompters: Vec<u32>,
 }
 
 impl Plan {
@@ -153,7 +152,10 @@ impl Plan {
                 .to_string(),
             report_bindings: job.report_bindings,
             tag_output: job.tag_output,
-            show_prompts: !output::stdout_is_a_file(),
+            prompters: match output::stdout_is_a_file() {
+                true => Vec::new(),
+                false => [0].into_iter().chain(reader).collect(),
+            },
         })
     }
 
@@ -243,13 +245,4 @@ fn variables<'a>(words: impl Iterator<Item = &'a OsString>) -> Result<Vec<(OsStr
         variables.extend(value.map(|value| (name.into(), value)));
     }
     Ok(variables)
-}
-
-/// Splits `NAME=VALUE` at its first `=`, if it has one.
-pub fn split_assignment(word: &OsStr) -> (&OsStr, Option<&OsStr>) {
-    let mut parts = word
-        .as_bytes()
-        .splitn(2, |&byte| byte == b'=')
-        .map(OsStr::from_bytes);
-    (parts.next().unwrap_or_default(), parts.next())
 }

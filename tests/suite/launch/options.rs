@@ -46,6 +46,17 @@ fn a_configuration_file_gives_a_program_on_each_line() {
 }
 
 #[test]
+fn a_configuration_file_is_read_however_it_was_saved() {
+    run(r#"
+        printf '\357\273\277-n 1 echo marked\r\n' >marked; mpiexec -configfile marked
+        printf '# caf\351\r-n 1 echo \\\rlatin\r-n 1 echo two' >latin; mpiexec -configfile latin
+        printf 'e\0c\0h\0o\0' >wide; mpiexec -configfile wide"#)
+    .exited_with(2)
+    .reported("save it as UTF-8")
+    .printed_lines(&["marked", "latin", "two"]);
+}
+
+#[test]
 fn the_chosen_rank_reads_the_input() {
     run(r#"
         show='echo $WEFT_RANK:$(cat)'

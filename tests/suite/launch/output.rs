@@ -40,11 +40,15 @@ fn binary_data_passes_unchanged() {
 
 #[test]
 fn a_prompt_shows_before_its_answer() {
-    run(r#"
-        coproc mpiexec -n 1 sh -c 'printf "name? "; read name; echo "hello $name"'
-        exec 3<&"${COPROC[0]}"
-        read -r -d '?' prompt <&3; echo "$prompt" >&"${COPROC[1]}"; cat <&3"#)
-    .printed_lines(&[" hello name"]);
+    for options in ["-n 1", "--stdin 1 -n 1 true : -n 1"] {
+        run(&format!(
+            r#"
+            coproc mpiexec {options} sh -c 'printf "name? "; read name; echo "hello $name"'
+            exec 3<&"${{COPROC[0]}}"
+            read -r -d '?' prompt <&3; echo "$prompt" >&"${{COPROC[1]}}"; cat <&3"#
+        ))
+        .printed_lines(&[" hello name"]);
+    }
 }
 
 #[test]

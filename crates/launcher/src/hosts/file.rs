@@ -1,38 +1,24 @@
 //! Host files, in Open MPI's syntax (`name slots=4`) and MPICH's (`name:4`).
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{Host, parse_slots, split_entry};
+use crate::text_file;
 
 /// Room for a line for each of a million ranks.
 const MAX_BYTES: u64 = 64 << 20;
 
 pub fn read_file(path: &Path) -> Result<Vec<Host>> {
-    let read = || {
-        let mut bytes = Vec::new();
-        let len = (File::open(path)?.take(MAX_BYTES + 1)).read_to_end(&mut bytes)?;
-        ensure!(
-            len as u64 <= MAX_BYTES,
-            "it is longer than {MAX_BYTES} bytes"
-        );
-        // Only comments can hold more than ASCII, so their encoding does not matter.
-        parse(&String::from_utf8_lossy(&bytes))
-    };
-    read().with_context(|| format!("host file {}", path.display()))
+    let hosts = text_file::read(path, MAX_BYTES).and_then(|text| parse(&text));
+    hosts.with_context(|| format!("host file {}", path.display()))
 }
 
-pub(super) fn parse(text: &str) -> Result<Vec<Host>> {
-    ensure!(
-        !text.contains('\0'),
-        "it is not plain text; save it as UTF-8"
-    );
-    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+pub(super) fn parse(text: &[u8]) -> Result<Vec<Host>> {
     let mut hosts = Vec::new();
-    for (index, line) in text.split(['\n', '\r']).enumerate() {
+    // Only comments can hold more than ASCII, so their encoding does not matter.
+    for (index, line) in String::from_utf8_lossy(text).lines().enumerate() {
         hosts.extend(parse_line(line).with_context(|| format!("line {}", index + 1))?);
     }
     ensure!(!hosts.is_empty(), "it names no host");
@@ -83,6 +69,10 @@ fn parse_line(line: &str) -> Result<Option<Host>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn parse(text: &str) -> Result<Vec<Host>> {
+        super::parse(&text_file::normalize(text.as_bytes())?)
+    }
 
     #[test]
     fn both_syntaxes_are_read_however_they_were_saved() {

@@ -4,6 +4,7 @@ use weft_fuzz::damage_text;
 
 use super::{Host, file, parse_list, slurm};
 use crate::command_line::MAX_RANKS;
+use crate::text_file;
 
 const WORDS: &[&str] = &[
     "slots",
@@ -45,7 +46,8 @@ fn host_files() {
     let text =
         "# rack 1\na:2\nme@b.example slots=3 max_slots=4 # fast\n[fe80::1]:4\n10.0.0.1 cpu=2\n";
     weft_fuzz::run(|random| {
-        let hosts = file::parse(&damage_text(random, text, WORDS));
+        let text = text_file::normalize(damage_text(random, text, WORDS).as_bytes());
+        let hosts = text.and_then(|text| file::parse(&text));
         hosts.inspect(|hosts| check(hosts)).is_ok()
     });
 }

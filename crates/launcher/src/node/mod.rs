@@ -1,6 +1,6 @@
 //! Starts the ranks of one host, answers their requests and reports how they end.
 
-mod interpreter;
+mod program;
 mod rank;
 mod spawn;
 
@@ -26,8 +26,9 @@ use crate::output::{self, Collector};
 use crate::plan::Plan;
 use crate::protocol::{Event, Order, Orders, Piece};
 use crate::signals::SignalSet;
+use program::NotRunnable;
 use rank::Rank;
-use spawn::{NotRunnable, Spawner};
+use spawn::Spawner;
 
 struct Node<'a> {
     plan: &'a Plan,
@@ -119,7 +120,7 @@ impl<'a> Node<'a> {
             }
         }
 
-        let mut collector = Collector::new(plan.show_prompts);
+        let mut collector = Collector::new(plan.prompters.clone());
         let (all_dead, alive) = pipe_with(PipeFlags::CLOEXEC)?;
         let started = self.start_ranks(&spawner, &members, &bindings, &mut collector);
         let collecting = thread::Builder::new().spawn(move || collector.run(all_dead, &pieces));

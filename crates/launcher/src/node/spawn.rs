@@ -1,15 +1,14 @@
 //! Starts the first process of a rank.
 
 use std::collections::BTreeMap;
-use std::ffi::{CStr, CString, OsStr, OsString};
+use std::ffi::{CStr, CString};
 use std::io::{self, IsTerminal};
 use std::os::fd::{AsRawFd, IntoRawFd, OwnedFd};
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use rustix::fs::{Access, Mode, OFlags};
+use rustix::fs::{Mode, OFlags};
 use rustix::pipe::{PipeFlags, pipe_with};
 use rustix::process::{self, Pid, Resource, Rlimit, Signal};
 use rustix::pty::{self, OpenptFlags};
@@ -18,10 +17,9 @@ use rustix::thread::CpuSet;
 use weft_bootstrap::variables;
 use weft_topology::Binding;
 
-use super::interpreter;
+use super::program::Located;
 use crate::output::Collector;
-use crate::plan::{Plan, Program};
-use crate::prefix::Prefix;
+use crate::plan::Plan;
 use crate::protocol::Stream;
 use crate::signals::SignalSet;
 
@@ -30,36 +28,6 @@ const DESCRIPTORS_PER_RANK: u64 = 3;
 const OWN_DESCRIPTORS: u64 = 32;
 /// From fcntl(2). The libc crate does not have it for glibc.
 const F_SETSIG: i32 = 10;
-
-#[derive(Debug, thiserror::Error)]
-pub enum NotRunnable {
-    #[error("cannot find the program {0:?}; give its path, or name its folder with -path")]
-    Missing(OsString),
-    #[error("{0:?} is not an executable file")]
-    NotExecutable(PathBuf),
-    #[error("the script {0:?} has Windows (CRLF) line ends; convert it with dos2unix")]
-    WindowsLineEnds(PathBuf),
-    #[error("the script {0:?} needs the interpreter {1:?}, which does not exist")]
-    NoInterpreter(PathBuf, PathBuf),
-}
-
-impl NotRunnable {
-    /// As a shell would exit.
-    pub fn exit_status(&self) -> u8 {
-        match self {
-            Self::Missing(_) => 127,
-            _ => 126,
-        }
-    }
-}
-
-/// A program as it is on this host.
-struct Located<'a> {
-    words: &'a [OsString],
-    file: PathBuf,
-    directory: Option<PathBuf>,
-    variables: BTreeMap<OsString, OsString>,
-}
 
 pub struct Spawner<'a> {
     /// By the plan's index, for the programs that run on this node.
@@ -173,62 +141,6 @@ impl<'a> Spawner<'a> {
             child.with_context(|| format!("cannot start {:?} as rank {rank}", program.file))?;
         Ok(Pid::from_child(&child))
     }
-}
-
-impl<'a> Located<'a> {
-    fn new(program: &'a Program) -> Result<Self> {
-        let mut variables = BTreeMap::from_iter(program.variables.iter().cloned());
-        let value = |name: &str| {
-            let given = variables.get(OsStr::new(name)).cloned();
-            given.or_else(|| std::env::var_os(name))
-        };
-        let directory = program.directory.as_ref().map(Path::new).map(|directory| {
-            std::fs::canonicalize(directory.join("."))
-                .with_context(|| format!("cannot use {directory:?} as the working directory"))
-        });
-        let directory = directory.transpose()?;
-        let search_paths = [program.search_path.clone(), value("PATH")];
-        let folders = search_paths
-            .iter()
-            .flatten()
-            .flat_map(std::env::split_paths);
-        let file = find(&program.words[0], folders, directory.as_deref())?;
-        interpreter::check(&file)?;
-        let loader_variables = Prefix::of_this_program()?.loader_variables(value)?;
-        variables.extend(
-            loader_variables
-                .into_iter()
-                .map(|(name, value)| (name.into(), value)),
-        );
-        Ok(Self {
-            words: &program.words,
-            file,
-            directory,
-            variables,
-        })
-    }
-}
-
-/// Looks for a bare name in `folders`, then for any name in the ranks' directory and in ours.
-fn find(
-    name: &OsStr,
-    folders: impl Iterator<Item = PathBuf>,
-    directory: Option<&Path>,
-) -> Result<PathBuf> {
-    let is_bare = !name.as_encoded_bytes().contains(&b'/');
-    let folders = folders.filter(|_| is_bare).chain(directory.map(Into::into));
-    let mut problem = NotRunnable::Missing(name.into());
-    for file in folders
-        .chain([PathBuf::new()])
-        .map(|folder| folder.join(name))
-    {
-        if file.is_file() && rustix::fs::access(&file, Access::EXEC_OK).is_ok() {
-            return Ok(std::path::absolute(file)?);
-        } else if file.exists() {
-            problem = NotRunnable::NotExecutable(file);
-        }
-    }
-    Err(problem.into())
 }
 
 /// Takes all the descriptors that the hard limit allows, and returns the previous limit.

@@ -12,7 +12,7 @@ use crate::protocol::{Piece, Stream};
 
 /// A longer line is passed on in pieces, which the console keeps together.
 const LONGEST_PIECE: usize = 1 << 16;
-/// An unfinished line of rank 0 that is this old is taken for a prompt.
+/// An unfinished line that is this old is taken for a prompt.
 const PROMPT_DELAY: Duration = Duration::from_millis(100);
 
 struct Source {
@@ -21,20 +21,22 @@ struct Source {
     stream: Stream,
     /// What has been read since the last end of line.
     unfinished: Vec<u8>,
+    may_prompt: bool,
     prompt_due: Option<Instant>,
     closed: bool,
 }
 
 pub struct Collector {
     sources: Vec<Source>,
-    show_prompts: bool,
+    prompters: Vec<u32>,
 }
 
 impl Collector {
-    pub fn new(show_prompts: bool) -> Self {
+    /// The unfinished lines of `prompters` are shown without waiting for their ends.
+    pub fn new(prompters: Vec<u32>) -> Self {
         Self {
             sources: Vec::new(),
-            show_prompts,
+            prompters,
         }
     }
 
@@ -44,6 +46,7 @@ impl Collector {
             rank,
             stream,
             unfinished: Vec::new(),
+            may_prompt: self.prompters.contains(&rank),
             prompt_due: None,
             closed: false,
         });
@@ -60,7 +63,7 @@ impl Collector {
                 let len = ready.then(|| read(&source.pipe, &mut buffer[..]).unwrap_or(0));
                 source.closed = len == Some(0) || (ending && !ready);
                 let fresh = &buffer[..len.unwrap_or(0)];
-                if let Some(piece) = source.take_piece(fresh, self.show_prompts) {
+                if let Some(piece) = source.take_piece(fresh) {
                     pieces.send(piece).map_err(io::Error::other)?;
                 }
             }
@@ -87,7 +90,7 @@ impl Collector {
 
 impl Source {
     /// Adds what was just read, and returns what should be passed on now.
-    fn take_piece(&mut self, fresh: &[u8], show_prompts: bool) -> Option<Piece> {
+    fn take_piece(&mut self, fresh: &[u8]) -> Option<Piece> {
         self.unfinished.extend_from_slice(fresh);
         let tail = match fresh.iter().rev().position(|&byte| byte == b'\n') {
             _ if self.closed => Some(0),
@@ -108,7 +111,7 @@ impl Source {
                 last: self.closed,
             }
         });
-        if show_prompts && self.rank == 0 && !self.unfinished.is_empty() {
+        if self.may_prompt && !self.unfinished.is_empty() {
             self.prompt_due.get_or_insert(Instant::now() + PROMPT_DELAY);
         }
         piece

@@ -34,7 +34,7 @@ pub struct Setup {
 #[derive(Serialize, Deserialize)]
 pub enum Down {
     Order(Order),
-    /// For rank 0's standard input. Empty at its end.
+    /// For the reading rank's standard input. Empty at its end.
     Input(Vec<u8>),
     Heartbeat,
     /// All agents of the link have finished and may exit. Were one to exit before the others,
