@@ -157,8 +157,12 @@ fn tuning_writes_the_table_that_jobs_then_read() {
     tune().succeeded().reported("[10/10] scan on 2 ranks");
 
     let by_hand = "# mine\nbcast network * * pipeline\n";
-    fs::write(&table, fs::read_to_string(&table).unwrap() + by_hand).unwrap();
+    let linked = home.path().join("linked.txt");
+    fs::write(&linked, fs::read_to_string(&table).unwrap() + by_hand).unwrap();
+    fs::remove_file(&table).unwrap();
+    std::os::unix::fs::symlink(&linked, &table).unwrap();
     tune().succeeded();
+    assert!(table.is_symlink());
     let text = fs::read_to_string(&table).unwrap();
     assert!(text.ends_with(by_hand), "{text}");
     assert_eq!(text.matches("barrier").count(), 1, "{text}");
@@ -168,5 +172,8 @@ fn tuning_writes_the_table_that_jobs_then_read() {
     job().passes();
     fs::write(&table, "\nbarrier\n").unwrap();
     job().run().failed().reported("collectives.txt: line 2");
-    tune().failed().reported("collectives.txt: line 2");
+    tune().failed().reported("linked.txt: line 2");
+    fs::remove_file(&linked).unwrap();
+    weft_tests::output_of(Command::new("mkfifo").arg(&linked));
+    tune().failed().reported("linked.txt is not a regular file");
 }

@@ -58,6 +58,13 @@ pub fn run(options: &Options) -> Result<()> {
         .or(from_setting.map(PathBuf::from))
         .or_else(Table::default_path);
     let path = path.context("there is no home folder for the table; name a file with --output")?;
+    // The table is replaced by renaming, which must not replace a link to it or a device.
+    let path = path.canonicalize().unwrap_or(path);
+    ensure!(
+        path.is_file() || path.symlink_metadata().is_err(),
+        "{} is not a regular file",
+        path.display()
+    );
     // A table that cannot be read or written is reported before the measuring, not after it.
     add_rules(&path, &[])?;
 
