@@ -106,6 +106,19 @@ fn a_job_that_srun_started_spawns() {
     });
 }
 
+/// There each rank has threads of Weft's and of PMIx's, none of which could end a wait.
+#[test]
+fn under_srun_the_checker_finds_a_deadlock_among_threads() {
+    let program = Program::new("checker/cycle.c");
+    let script = format!(
+        "for interface in pmi2 pmix; do
+            WEFT_CHECK=1 srun --mpi=$interface -N2 -n3 '{}' 2>&1 | grep -o 'error: deadlock' | sed -n 1p
+        done",
+        program.path().display()
+    );
+    on_cluster(&script, |jobs| jobs.printed_lines(&["error: deadlock"; 2]));
+}
+
 /// A fault in the exchange of addresses can be rare, so this starts many jobs.
 #[test]
 fn many_pmix_jobs_all_start() {

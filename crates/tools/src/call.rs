@@ -17,7 +17,7 @@ pub use weft_spec::MAX_ARGUMENTS;
 use crate::{Frame, FrontEnd, Object, Operator, Site, Tools};
 
 /// Linux maps nothing below this address, and the ABIs' address constants lie there or below zero.
-const FIRST_PAGE_END: isize = 4096;
+pub(crate) const FIRST_PAGE_END: isize = 4096;
 
 /// How one C function passes a parameter.
 #[derive(Clone, Copy)]

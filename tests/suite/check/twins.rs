@@ -390,6 +390,15 @@ pub fn buffers_in_use() -> Vec<Twins> {
         MPI_Wait(&request, IGNORE); MPI_Type_free(&made);"
             .into(),
     );
+    // A shorter send lies between the start of the long one and the receive.
+    bodies.push(
+        "MPI_Isend(in, 8, MPI_INT, rank, 0, WORLD, &request); //!
+        MPI_Isend(in + 1, 1, MPI_INT, rank, 1, WORLD, &other);
+        MPI_Recv(in + 8 - wrong, 1, MPI_INT, rank, 1, WORLD, IGNORE); //!
+        MPI_Recv(out, 8, MPI_INT, rank, 0, WORLD, IGNORE);
+        MPI_Wait(&request, IGNORE); MPI_Wait(&other, IGNORE);"
+            .into(),
+    );
     for (call, _) in accesses() {
         let buffer = if call.has("out,") { "out" } else { "in" };
         bodies.push(between_fences(&pair(&touched(&call, buffer), "")));

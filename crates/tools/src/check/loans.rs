@@ -12,6 +12,9 @@ use super::findings::{Class, Findings, Place};
 
 /// How many of the contiguous runs of a buffer are compared with other buffers.
 pub const COMPARED_RUNS: usize = 16;
+/// Runs that are read may lie within each other, so a run is compared with this many that start
+/// before its end.
+const COMPARED_NEIGHBOURS: usize = 16;
 /// A buffer is hashed in pieces of this size.
 pub const PIECE: usize = 4096;
 
@@ -82,8 +85,9 @@ impl Loans {
         let rivals = &self.runs[usize::from(usage == Use::Read)..];
         let rival_in = |run: Range<isize>| {
             rivals.iter().find_map(|runs| {
-                let (&(_, id), &end) = runs.range(..(run.end, 0)).next_back()?;
-                (end > run.start).then(|| self.live[&id].place)
+                let mut nearest = runs.range(..(run.end, 0)).rev().take(COMPARED_NEIGHBOURS);
+                let (&(_, id), _) = nearest.find(|(_, end)| **end > run.start)?;
+                Some(self.live[&id].place)
             })
         };
         match runs_of(buffer).find_map(rival_in) {

@@ -5,17 +5,32 @@ use std::path::Path;
 
 pub type ThreadId = i32;
 
-/// Whether a thread is the library's. Those of the program inherit its executable's name.
-fn is_own(name: &str) -> bool {
-    let jobs = ["helper", "pages", "spawn", "tcp", "verbs", "worker"];
-    let job = name.trim_end().strip_prefix("weft-");
-    job.is_some_and(|job| jobs.contains(&job))
+/// How many there are. The C library lets no thread block the two that follow them.
+const STANDARD_SIGNALS: u32 = 31;
+
+/// Whether a thread is the library's: those are named `weft-*`, and block all signals. The
+/// program's inherit its executable's name, which may start alike.
+fn is_own(status: &str) -> bool {
+    let unblockable = 1 << (libc::SIGKILL - 1) | 1 << (libc::SIGSTOP - 1);
+    let blocked = field(status, "SigBlk:").and_then(hexadecimal);
+    field(status, "Name:").is_some_and(|name| name.starts_with("weft-"))
+        && blocked.is_some_and(|set| (set | unblockable).trailing_ones() >= STANDARD_SIGNALS)
+}
+
+/// A value in a thread's status file: proc_pid_status(5).
+fn field<'a>(status: &'a str, name: &str) -> Option<&'a str> {
+    status
+        .lines()
+        .find_map(|line| Some(line.strip_prefix(name)?.trim()))
+}
+
+fn hexadecimal(text: &str) -> Option<u64> {
+    u64::from_str_radix(text.trim_start_matches("0x"), 16).ok()
 }
 
 pub fn current() -> ThreadId {
     thread_local! {
-        // SAFETY: `gettid` has no preconditions.
-        static ID: ThreadId = unsafe { libc::gettid() };
+        static ID: ThreadId = rustix::thread::gettid().as_raw_pid();
     }
     ID.with(|id| *id)
 }
@@ -28,7 +43,8 @@ pub fn others_asleep(blocked: impl Fn(ThreadId) -> bool) -> Option<u64> {
         let task = task.ok()?;
         let (id, folder) = (task.file_name().to_str()?.parse().ok()?, task.path());
         let read = |file| fs::read_to_string(Path::join(&folder, file)).ok();
-        if blocked(id) || is_own(&read("comm")?) {
+        let status = read("status")?;
+        if blocked(id) || is_own(&status) {
             continue;
         }
         // The number of the system call and its arguments, of which a futex's fourth is its timeout.
@@ -37,7 +53,6 @@ pub fn others_asleep(blocked: impl Fn(ThreadId) -> bool) -> Option<u64> {
         if words[0].parse() != Ok(libc::SYS_futex) || words.get(4) != Some(&"0x0") {
             return None;
         }
-        let status = read("status")?;
         if may_be_woken_from_outside(words.get(2)?, &status)? {
             return None;
         }
@@ -61,16 +76,11 @@ fn may_be_woken_from_outside(operation: &str, status: &str) -> Option<bool> {
             SIGXFSZ, SIGSYS, 32, 33,
         ]
     };
-    let number = |text: &str| u64::from_str_radix(text.trim().trim_start_matches("0x"), 16).ok();
-    let caught = number(
-        status
-            .lines()
-            .find_map(|line| line.strip_prefix("SigCgt:"))?,
-    )?;
+    let caught = hexadecimal(field(status, "SigCgt:")?)?;
     let others = ENDINGS
         .iter()
         .fold(caught, |set, signal| set & !(1 << (signal - 1)));
-    Some(others != 0 || number(operation)? & libc::FUTEX_PRIVATE_FLAG as u64 == 0)
+    Some(others != 0 || hexadecimal(operation)? & libc::FUTEX_PRIVATE_FLAG as u64 == 0)
 }
 
 #[cfg(test)]
@@ -87,7 +97,9 @@ mod tests {
 
     #[test]
     fn a_program_named_like_the_library_keeps_its_threads() {
-        assert!(is_own("weft-helper\n"));
-        assert!(!is_own("weft-demo\n"));
+        let status = |name, blocked| format!("Name:\t{name}\nSigBlk:\t{blocked}\n");
+        assert!(is_own(&status("weft-helper", "fffffffe7ffbfeff")));
+        assert!(!is_own(&status("weft-demo", "0000000000000002")));
+        assert!(!is_own(&status("demo", "fffffffe7ffbfeff")));
     }
 }

@@ -1,5 +1,7 @@
 //! Rank 0 merges what the ranks have defined, and tells each what its numbers have become.
 
+use std::hash::Hash;
+
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use weft_otf2::constants::UNDEFINED;
@@ -61,6 +63,10 @@ fn mapped(mapping: &[u32], reference: u32) -> u32 {
         .unwrap_or(UNDEFINED)
 }
 
+fn number_all<T: Hash + Eq>(known: &mut Numbered<T>, all: impl IntoIterator<Item = T>) -> Vec<u32> {
+    all.into_iter().map(|it| number(known, it)).collect()
+}
+
 /// The first record of an object stands.
 fn adopt<T>(known: &mut IndexMap<Identity, T>, identity: Identity, record: T) -> (u32, &mut T) {
     let entry = known.entry(identity);
@@ -86,20 +92,9 @@ impl Merged {
     ) -> Mappings {
         self.ranks.push(rank);
         let mut maps = Mappings {
-            callers: callers
-                .into_iter()
-                .map(|it| number(&mut self.callers, it))
-                .collect(),
-            groups: records
-                .groups
-                .into_iter()
-                .map(|it| number(&mut self.groups, it))
-                .collect(),
-            files: records
-                .files
-                .into_iter()
-                .map(|it| number(&mut self.files, it))
-                .collect(),
+            callers: number_all(&mut self.callers, callers),
+            groups: number_all(&mut self.groups, records.groups),
+            files: number_all(&mut self.files, records.files),
             ..Mappings::default()
         };
         for CommRecord {

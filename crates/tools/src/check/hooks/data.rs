@@ -3,15 +3,13 @@
 use smallvec::SmallVec;
 use weft_datatype::{Buffer, Datatype};
 
+use crate::call::FIRST_PAGE_END;
 use crate::check::findings::Place;
 use crate::check::loans::{LoanId, Use};
 use crate::check::matching::Room;
 use crate::check::signature::Signature;
 use crate::check::state::State;
 use crate::{Argument, Call};
-
-/// Linux maps nothing below this address, and the ABIs' address constants lie there.
-const FIRST_PAGE_END: isize = 4096;
 
 #[derive(Clone)]
 pub struct Data {
