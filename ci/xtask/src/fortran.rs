@@ -7,23 +7,23 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use weft_spec::{Abi, fortran};
 
-use crate::install::{PKG_CONFIG, put};
+use crate::files::{self, put};
 use crate::workspace;
 
 const MODULES: [&str; 3] = ["weft_mpi_types.mod", "mpi.mod", "mpi_f08.mod"];
 
-pub fn install(prefix: &Path) -> Result<()> {
+/// `c_pkg_config` is the text of C's file for pkg-config.
+pub fn install(prefix: &Path, c_pkg_config: &str) -> Result<()> {
     let target = workspace::target()?;
     let build = Build {
         folder: target.join("fortran"),
         release: target.join("release"),
     };
     let copy = |from: &Path, place: &str, mode, aliases: &[&str]| {
-        let contents = fs::read(from).with_context(|| format!("cannot read {}", from.display()))?;
-        put(&prefix.join(place), &contents, mode, aliases)
+        files::copy(from, &prefix.join(place), mode, aliases)
     };
 
     // Programs that were built for MPICH need no compiler here.
@@ -62,7 +62,7 @@ pub fn install(prefix: &Path) -> Result<()> {
         0o644,
         &[],
     )?;
-    let flags = PKG_CONFIG.replace("-lmpi_abi", "-lmpifort_abi -lmpi_abi");
+    let flags = c_pkg_config.replace("-lmpi_abi", "-lmpifort_abi -lmpi_abi");
     let pkg_config = prefix.join("lib/pkgconfig/weft-fort.pc");
     put(&pkg_config, flags.as_bytes(), 0o644, &["mpi-fort.pc"])
 }

@@ -1,14 +1,12 @@
 //! `cargo xtask install`: builds Weft and lays it out in a prefix.
 //!
-//! Nothing installed holds the prefix's path, so the folder can be moved. Files are replaced by
-//! renaming, which leaves running jobs with the ones that they have mapped.
+//! Nothing installed holds the prefix's path, so the folder can be moved.
 
-use std::fs;
-use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
+use crate::files::{copy, put};
 use crate::{fortran, packages, workspace};
 
 const CRATES: &[&str] = &[
@@ -41,7 +39,7 @@ const BUILT: &[(&str, &str, &[&str])] = &[
     ("libweft_audit.so", "lib/mpich/libweft_audit.so", &[]),
 ];
 
-pub const PKG_CONFIG: &str = concat!(
+const PKG_CONFIG: &str = concat!(
     "prefix=${pcfiledir}/../..
 libdir=${prefix}/lib
 includedir=${prefix}/include
@@ -73,9 +71,7 @@ pub fn run(prefix: &Path) -> Result<()> {
 
     let release = workspace::target()?.join("release");
     for (built, place, aliases) in BUILT {
-        let contents =
-            fs::read(release.join(built)).with_context(|| format!("cannot read {built}"))?;
-        put(&prefix.join(place), &contents, 0o755, aliases)?;
+        copy(&release.join(built), &prefix.join(place), 0o755, aliases)?;
     }
     let module = concat!("share/modulefiles/weft/", env!("CARGO_PKG_VERSION"));
     put(
@@ -93,7 +89,7 @@ pub fn run(prefix: &Path) -> Result<()> {
     let aliases = ["mpi.pc", "mpi-c.pc", "mpi-cxx.pc"];
     let pkg_config = prefix.join("lib/pkgconfig/weft.pc");
     put(&pkg_config, PKG_CONFIG.as_bytes(), 0o644, &aliases)?;
-    fortran::install(prefix)?;
+    fortran::install(prefix, PKG_CONFIG)?;
     eprintln!("Weft is installed in {}", prefix.display());
     Ok(())
 }
@@ -103,29 +99,4 @@ pub fn for_development() -> Result<PathBuf> {
     let prefix = workspace::target()?.join("prefix");
     run(&prefix)?;
     Ok(prefix)
-}
-
-/// Writes a file and links to it. What is right already keeps its date, so make rebuilds nothing.
-pub fn put(file: &Path, contents: &[u8], mode: u32, aliases: &[&str]) -> Result<()> {
-    if fs::read(file).ok().as_deref() != Some(contents) {
-        replace(file, |fresh| {
-            fs::write(fresh, contents)?;
-            fs::set_permissions(fresh, fs::Permissions::from_mode(mode))
-        })?;
-    }
-    let name = Path::new(file.file_name().context("not a file")?);
-    for link in aliases.iter().map(|alias| file.with_file_name(alias)) {
-        if fs::read_link(&link).ok().as_deref() != Some(name) {
-            replace(&link, |fresh| symlink(name, fresh))?;
-        }
-    }
-    Ok(())
-}
-
-fn replace(file: &Path, create: impl FnOnce(&Path) -> std::io::Result<()>) -> Result<()> {
-    let fresh = file.with_added_extension(std::process::id().to_string());
-    fs::create_dir_all(file.with_file_name(""))
-        .and_then(|()| create(&fresh))
-        .and_then(|()| fs::rename(&fresh, file))
-        .with_context(|| format!("cannot write {}", file.display()))
 }

@@ -6,6 +6,7 @@ mod bench;
 mod cluster;
 mod demo;
 mod dist;
+mod files;
 mod fortran;
 mod install;
 mod packages;
