@@ -180,6 +180,7 @@ mod tests {
             let copy = if is_disturbed { 9.0 } else { 1.0 };
             class.record([copy, 2.0][class.way as usize]);
         }
-        assert_eq!((fetches, class.winner), (2 * RUN, Way::Copy));
+        // Its trial, one run as the winner, and its own second chance.
+        assert_eq!((fetches, class.winner), (3 * RUN, Way::Copy));
     }
 }
