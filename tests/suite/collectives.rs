@@ -47,6 +47,7 @@ fn different_roots_on_a_pair() {
     Program::new("collectives/errors.c")
         .job(2)
         .args(["different_roots", "different_roots_in_a_persistent_call"])
+        .args(["different_roots_of_long_uneven_blocks"])
         .passes();
 }
 
@@ -62,6 +63,7 @@ fn different_roots_on_a_network() {
             .env("WEFT_TRANSPORTS", "shm,tcp")
             .env("ON_A_NETWORK", "1")
             .args(["different_roots", "different_roots_in_a_persistent_call"])
+            .args(["a_gathered_block_may_be_empty"])
             .passes();
     }
 }

@@ -51,6 +51,26 @@ static void truncation(void)
     check_a_correct_bcast(8);
 }
 
+static void different_roots_of_long_uneven_blocks(void)
+{
+    enum { BYTES = 3000000 };
+    test_return_errors();
+    char *data = new_pattern(BYTES, 1);
+    CHECK_ERROR(MPI_Gatherv(data, BYTES, MPI_BYTE, NULL, NULL, NULL, MPI_BYTE, 1 - world_rank, WORLD),
+                MPI_ERR_ROOT, "root");
+    free(data);
+    check_a_correct_bcast(8);
+}
+
+/* Programs give a root's counts as upper bounds. */
+static void a_gathered_block_may_be_empty(void)
+{
+    int all[8] = {0}, counts[] = {2, 2, 2, 2}, starts[] = {0, 2, 4, 6};
+    MPI_Gatherv(&world_rank, world_rank % 2, MPI_INT, all, counts, starts, MPI_INT, 0, WORLD);
+    for (int rank = 0; rank < world_size && world_rank == 0; rank++)
+        CHECK_EQ(all[2 * rank], rank % 2 ? rank : 0);
+}
+
 /* Every rank names itself, or its successor, or one of two ranks. */
 static void different_roots(void)
 {
@@ -113,6 +133,9 @@ int main(int argc, char **argv)
     RUN(bad_arguments);
     RUN(truncation);
     RUN(ranks_disagree_on_whether_a_nonblocking_call_comes_first);
+    RUN(a_gathered_block_may_be_empty);
+    if (world_size == 2)
+        RUN(different_roots_of_long_uneven_blocks);
     RUN(different_roots);
     RUN(different_roots_in_a_persistent_call);
     return test_finish();

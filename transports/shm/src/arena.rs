@@ -197,6 +197,15 @@ impl Arena {
     }
 }
 
+impl Drop for Arena {
+    fn drop(&mut self) {
+        let idle = self.idle.take();
+        idle.iter()
+            .filter(|it| it.is_own)
+            .for_each(|it| self.leave(it));
+    }
+}
+
 struct Mapping {
     offset: u64,
     raw: MmapRaw,

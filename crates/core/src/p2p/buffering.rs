@@ -20,7 +20,7 @@ const PATIENCE: Duration = Duration::from_millis(10);
 #[derive(Default)]
 pub struct Bufferable {
     offers: FxHashSet<RequestId>,
-    /// Since when the rank has waited without an answer to any.
+    /// When the rank first polled in vain since the last answer.
     idle_since: Option<Instant>,
 }
 

@@ -173,6 +173,8 @@ impl Exchange {
         match receive {
             // SAFETY: as above. A failure of the peer ends the assembly with the request.
             Some(id) => unsafe { store_what_fits(&self.requests[id].buffer, arrived, part) },
+            // It followed an offer that had matched, and nobody will read it.
+            None if Rc::strong_count(assembly) == 1 => {}
             None => {
                 progress.early.reserve_exact(assembly.len - arrived);
                 progress.early.extend_from_slice(part);

@@ -118,7 +118,7 @@ impl<T: Entry> Queue<T> {
         (*envelope, value.as_ref().expect("a search found it"))
     }
 
-    /// The new value must have the same [`request`](Entry::request), by which it may be indexed.
+    /// The new value must have the same [`request`](Entry::request), by which it may be indexed, or none.
     pub fn replace(&mut self, slot: Slot, value: T) -> T {
         let old = self.entries[slot].1.replace(value);
         old.expect("a search found it")

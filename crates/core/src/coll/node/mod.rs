@@ -9,6 +9,7 @@ mod single_copy;
 mod split;
 mod supply;
 mod tree;
+mod uneven;
 
 pub(super) use board::Board;
 pub(super) use single_copy::Delivery;

@@ -13,7 +13,7 @@ use crate::Result;
 use crate::coll::exchange::Exchange;
 use crate::coll::span::{self, Pieces, Span};
 use crate::coll::team::{Team, Transfers};
-use crate::coll::{Collective, Partition, Reduction};
+use crate::coll::{Algorithm, Collective, Partition, Reduction};
 
 /// A share of a copy that is shorter than this is not worth its system call.
 const SHORTEST_SHARE: usize = 8 << 10;
@@ -139,8 +139,10 @@ impl Team<'_> {
             let mut table: SmallVec<[Place; 8]> = smallvec![Place::zeroed(); size as usize];
             for &visitor in visitors {
                 let block = shown.get(visitor);
+                let offered = self.plan.pick(collective, block.len()) != Algorithm::Pairwise;
+                let start = block.contiguous().filter(|_| offered);
                 table[visitor as usize] = Place {
-                    address: block.contiguous().map_or(0, <*mut u8>::expose_provenance),
+                    address: start.map_or(0, <*mut u8>::expose_provenance),
                     len: block.len(),
                 };
             }

@@ -35,6 +35,10 @@ impl Boards {
     }
 
     pub fn keep(&self, board: Board) {
+        // An offer could not tell it from a new one.
+        if board.step.get() == 0 {
+            return;
+        }
         let mut spare = self.spare.borrow_mut();
         if spare.len() == MOST_SPARE {
             spare.pop_front();
@@ -80,7 +84,7 @@ impl Board {
         for may_be_spare in [true, false] {
             let mut board = None;
             if peers.me == 0 {
-                board = boards.take(group, |it| may_be_spare && it.step.get() != 0);
+                board = boards.take(group, |_| may_be_spare);
                 let len = Self::region_len(peers.size);
                 board = board.or_else(|| make(&|| engine.allocate_shared(len).ok()));
             }
