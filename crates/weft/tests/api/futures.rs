@@ -52,3 +52,19 @@ fn a_dropped_send_goes_on_and_a_dropped_receive_does_not(world: &Comm) -> Result
     }
     Ok(())
 }
+
+#[weft::test(ranks = 1, timeout = 60)]
+fn the_thread_that_wakes_futures_takes_none_of_the_programs_signals(world: &Comm) -> Result<()> {
+    let mut receive = world.receive_owned(vec![0u8], 0, 0)?;
+    // It starts once a future has been polled often.
+    let watchers_status = || {
+        assert!(block_on(poll_once(&mut receive)).is_none());
+        let threads = std::fs::read_dir("/proc/self/task").unwrap().flatten();
+        let mut all = threads.flat_map(|it| std::fs::read_to_string(it.path().join("status")));
+        all.find(|status| status.contains("weft-futures"))
+    };
+    let status = std::iter::repeat_with(watchers_status).flatten().next();
+    assert!(status.unwrap().contains("SigBlk:\tfffffffe7ffbfeff"));
+    world.send(&1u8, 0, 0)?;
+    block_on(receive).map(drop)
+}
