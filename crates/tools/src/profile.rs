@@ -11,20 +11,23 @@ const PRINTED_ROWS: usize = 20;
 
 /// Of the calls of one procedure. Bytes count for the call that started their transfer.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Tally {
-    pub calls: u64,
-    pub nanoseconds: u64,
+pub struct Tally<N = u64> {
+    pub calls: N,
+    pub nanoseconds: N,
     /// Or written to a file.
-    pub sent: u64,
-    pub received: u64,
+    pub sent: N,
+    pub received: N,
 }
 
-impl AddAssign for Tally {
-    fn add_assign(&mut self, other: Self) {
-        self.calls += other.calls;
-        self.nanoseconds += other.nanoseconds;
-        self.sent += other.sent;
-        self.received += other.received;
+/// Of all ranks. The nanoseconds of 100,000 would overflow 64 bits in two days.
+type Total = Tally<u128>;
+
+impl<N: AddAssign, Part: Into<N>> AddAssign<Tally<Part>> for Tally<N> {
+    fn add_assign(&mut self, other: Tally<Part>) {
+        self.calls += other.calls.into();
+        self.nanoseconds += other.nanoseconds.into();
+        self.sent += other.sent.into();
+        self.received += other.received.into();
     }
 }
 
@@ -42,14 +45,14 @@ pub struct Usage {
 /// How a time is shared among the ranks.
 #[derive(Clone, Copy, Default)]
 struct Spread {
-    sum: u64,
+    sum: u128,
     most: u64,
     slowest: u32,
 }
 
 impl Spread {
     fn add(&mut self, rank: u32, nanoseconds: u64) {
-        self.sum += nanoseconds;
+        self.sum += u128::from(nanoseconds);
         if nanoseconds > self.most {
             (self.most, self.slowest) = (nanoseconds, rank);
         }
@@ -57,7 +60,7 @@ impl Spread {
 
     /// By how much the slowest rank exceeds the mean.
     fn imbalance(self, ranks: u32) -> String {
-        let excess = (self.most * u64::from(ranks)).saturating_sub(self.sum);
+        let excess = (u128::from(self.most) * u128::from(ranks)).saturating_sub(self.sum);
         percentage(excess, self.sum)
     }
 }
@@ -67,7 +70,7 @@ pub struct Profile {
     ranks: u32,
     lifetime: Spread,
     outside: Spread,
-    rows: BTreeMap<String, (Tally, Spread)>,
+    rows: BTreeMap<String, (Total, Spread)>,
 }
 
 impl Profile {
@@ -111,7 +114,7 @@ impl Profile {
             ),
             format!(
                 "Outside MPI the mean is {}, and rank {} took {}: an imbalance of {}.",
-                duration(outside.sum / u64::from(ranks.max(1))),
+                duration(outside.sum / u128::from(ranks.max(1))),
                 outside.slowest,
                 duration(outside.most),
                 outside.imbalance(ranks),
@@ -125,7 +128,7 @@ impl Profile {
         let mut rows: Vec<_> = self.rows.iter().collect();
         rows.sort_by_key(|(_, (tally, _))| std::cmp::Reverse(tally.nanoseconds));
         let others = rows.split_off(limit.min(rows.len()));
-        let totals = |name: String, tally: Tally| {
+        let totals = |name: String, tally: Total| {
             vec![
                 name,
                 tally.calls.to_string(),
@@ -144,7 +147,7 @@ impl Profile {
             ]);
         }
         if !others.is_empty() {
-            let mut sum = Tally::default();
+            let mut sum = Total::default();
             others.iter().for_each(|(_, (tally, _))| sum += *tally);
             cells.push(totals(format!("{} more", others.len()), sum));
         }
@@ -176,12 +179,12 @@ impl fmt::Display for Profile {
     }
 }
 
-fn percentage(part: u64, whole: u64) -> String {
+fn percentage(part: u128, whole: u128) -> String {
     format!("{:.1}%", 100.0 * part as f64 / whole.max(1) as f64)
 }
 
 /// Three significant digits, in the largest of the `units`, which go up by thousands.
-fn scaled(amount: u64, units: &[&str]) -> String {
+fn scaled(amount: u128, units: &[&str]) -> String {
     let (mut value, mut unit) = (amount as f64, 0);
     while value >= 999.5 && unit + 1 < units.len() {
         (value, unit) = (value / 1000.0, unit + 1);
@@ -195,14 +198,14 @@ fn scaled(amount: u64, units: &[&str]) -> String {
     format!("{value:.decimals$} {}", units[unit])
 }
 
-pub fn duration(nanoseconds: u64) -> String {
-    scaled(nanoseconds, &["ns", "us", "ms", "s"])
+pub fn duration(nanoseconds: impl Into<u128>) -> String {
+    scaled(nanoseconds.into(), &["ns", "us", "ms", "s"])
 }
 
-pub fn size(bytes: u64) -> String {
-    match bytes {
+pub fn size(bytes: impl Into<u128>) -> String {
+    match bytes.into() {
         0 => "-".into(),
-        _ => scaled(bytes, &["B", "kB", "MB", "GB", "TB", "PB"]),
+        bytes => scaled(bytes, &["B", "kB", "MB", "GB", "TB", "PB"]),
     }
 }
 
@@ -212,9 +215,33 @@ mod tests {
 
     #[test]
     fn rounding_never_shows_a_fourth_digit() {
-        let texts = [999, 9_996, 99_960, 999_499, 999_500].map(duration);
+        let texts = [999u64, 9_996, 99_960, 999_499, 999_500].map(duration);
         assert_eq!(texts, ["999 ns", "10.0 us", "100 us", "999 us", "1.00 ms"]);
-        assert_eq!(duration(7_200_000_000_000), "7200 s");
+        assert_eq!(duration(7_200_000_000_000u64), "7200 s");
+    }
+
+    #[test]
+    fn a_month_on_100_000_ranks_adds_up() {
+        const MONTH: u64 = 30 * 86_400 * 1_000_000_000;
+        let mut profile = Profile::default();
+        for rank in 0..100_000 {
+            let (lifetime, inside) = (MONTH, MONTH / 4);
+            let tally = Tally {
+                nanoseconds: inside,
+                ..Tally::default()
+            };
+            let tallies = vec![("MPI_Wait".into(), tally)];
+            profile.add(
+                rank,
+                Usage {
+                    tallies,
+                    lifetime,
+                    inside,
+                },
+            );
+        }
+        assert_eq!(profile.rows(1)[0][2..4], ["64800000000 s", "25.0%"]);
+        assert!(profile.summary()[0].ends_with("25.0% of the time in MPI."));
     }
 
     #[test]

@@ -17,6 +17,10 @@ impl Engine {
         false
     }
 
+    pub fn quick_yields(&self) -> impl Iterator<Item = ()> {
+        std::iter::empty()
+    }
+
     pub fn wake(&self, _: Process) {}
 
     pub async fn until(&self, mut condition: impl FnMut() -> bool) {

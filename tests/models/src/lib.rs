@@ -19,4 +19,4 @@ pub mod shm;
 use engine::{Engine, Group};
 pub use error::{Error, ErrorClass, Result};
 use mutex::{RawMutex, lock_api};
-use weft_transport::{Process, SharedRegion};
+use weft_transport::{Process, RegionName, SharedRegion};

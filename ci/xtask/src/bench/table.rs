@@ -81,7 +81,8 @@ impl fmt::Display for Table<'_> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let Group { name, ranks, .. } = self.group;
         writeln!(out, "### {name}\n")?;
-        writeln!(out, "{ranks} ranks. Median microseconds.\n")?;
+        let plural = if *ranks == 1 { "" } else { "s" };
+        writeln!(out, "{ranks} rank{plural}. Median microseconds.\n")?;
         self.write_rows(out)?;
         self.write_means(out)
     }
