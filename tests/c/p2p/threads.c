@@ -161,6 +161,40 @@ static void cancel_ends_another_threads_wait(void)
     on_threads(wait_or_cancel);
 }
 
+static MPI_Request partitioned;
+
+static void wait_or_mark_ready(int thread)
+{
+    MPI_Request copy = partitioned;
+    if (thread == 0) {
+        MPI_Waitany(1, &copy, &(int){0}, MPI_STATUS_IGNORE);
+    } else if (thread == 1 && world_rank == 0) {
+        usleep(20000);
+        MPI_Pready(0, copy);
+    }
+}
+
+/* Nothing arrives at the sender, so only the completion itself can end its wait. */
+static void a_last_partition_ends_another_threads_wait(void)
+{
+    int value = -1;
+    if (world_rank == 0)
+        MPI_Psend_init(&value, 1, 1, MPI_INT, 1, 0, WORLD, MPI_INFO_NULL, &partitioned);
+    else
+        MPI_Precv_init(&value, 1, 1, MPI_INT, 0, 0, WORLD, MPI_INFO_NULL, &partitioned);
+    for (int round = 0; round < 3; round++) {
+        value = world_rank == 0 ? round : -1;
+        MPI_Start(&partitioned);
+        on_threads(wait_or_mark_ready);
+        CHECK_EQ(value, round);
+        if (world_rank == 0)
+            signal_rank(1);
+        else
+            await_rank(0);
+    }
+    MPI_Request_free(&partitioned);
+}
+
 int main(int argc, char **argv)
 {
     int provided, queried, is_main;
@@ -175,5 +209,6 @@ int main(int argc, char **argv)
     RUN(matched_probes_give_each_message_to_one_thread);
     RUN(handles_and_collectives_on_each_thread);
     RUN(cancel_ends_another_threads_wait);
+    RUN(a_last_partition_ends_another_threads_wait);
     return test_finish();
 }

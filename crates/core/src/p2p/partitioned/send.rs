@@ -112,7 +112,7 @@ impl Engine {
         if has_left {
             send.marks[partition].set(round);
             send.wind_up(0);
-            exchange.requests[id].phase = Phase::Complete;
+            exchange.requests.complete(id);
         }
         has_left
     }
