@@ -58,6 +58,8 @@ pub struct Seat {
     locality: [Optional; Level::ALL.len()],
     /// If `waiting` is a call that polls: when it last did, by [`coarse_milliseconds`].
     polled_at: Optional,
+    /// How many ranks have found this one dead.
+    witnesses: AtomicU32,
     taken: AtomicBool,
     finalized: AtomicBool,
     waiting_len: AtomicU8,
@@ -275,6 +277,11 @@ impl Seat {
 
     pub fn set_finalized(&self, finalized: bool) {
         self.finalized.store(finalized, Relaxed);
+    }
+
+    /// Counts the caller among those that have found this rank dead. Gives its place, from 1.
+    pub(crate) fn add_witness(&self) -> u32 {
+        self.witnesses.fetch_add(1, Relaxed) + 1
     }
 
     /// As in "waits in MPI_Recv" or "polls in MPI_Test". The text of a rank that is moving on may

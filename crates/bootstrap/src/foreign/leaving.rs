@@ -16,9 +16,6 @@ use crate::c_streams;
 /// An abort makes Slurm drop the output that it has not yet forwarded, which names the cause.
 const LAST_WORDS: Duration = Duration::from_millis(500);
 
-/// If Slurm is ending the job, this rank dies soon after the others, and should blame none of them.
-const SLURMS_TURN: Duration = Duration::from_millis(200);
-
 /// The launcher has been told of the end, and listens no more. Relaxed is enough, since a rank's
 /// calls and its exit are ordered already, and a watcher that reads it late only looks once more.
 static HAS_LEFT: AtomicBool = AtomicBool::new(false);
@@ -75,7 +72,6 @@ fn end_job(manager: &dyn Manager, cause: &str) {
 
 /// Ends the job, and this process, over a rank that has died.
 pub fn end_job_without(name: &str) {
-    thread::sleep(SLURMS_TURN);
     if let Some(&(manager, _)) = SLURM.get().filter(|_| !has_left()) {
         end_job(manager, &format!("{name} died before MPI_Finalize"));
         // SAFETY: `_exit` has no preconditions.

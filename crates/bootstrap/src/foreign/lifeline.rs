@@ -17,7 +17,10 @@ use weft_signals::with_signals_blocked;
 use super::{Manager, leaving};
 use crate::{Roster, Seat, random};
 
-const LOOK_INTERVAL: Duration = Duration::from_millis(200);
+/// With [`SLURMS_TURN`] and the wait for last words, this must leave the job time to end within 1 s.
+const LOOK_INTERVAL: Duration = Duration::from_millis(100);
+/// If Slurm is ending the job, this rank dies soon after the others, and should blame none of them.
+const SLURMS_TURN: Duration = Duration::from_millis(200);
 /// Long enough for another watcher to end the job.
 const TURN_TO_SPEAK: Duration = Duration::from_secs(1);
 /// For a connection, and then for its first words.
@@ -52,14 +55,13 @@ pub fn watch_neighbours(
     if watched.is_empty() {
         return Ok(());
     }
-    // The second rank speaks for all, and later ones only if it has died too.
-    let place = roster.local_rank_of(manager.identity().rank);
-    let deference = TURN_TO_SPEAK * place.max(1).ilog2();
     spawn(move || {
         while !leaving::has_left() {
             for &(rank, process) in &watched {
                 if test_kill_process(process) == Err(Errno::SRCH) && !seat_of(rank).finalized() {
-                    thread::sleep(deference);
+                    thread::sleep(SLURMS_TURN);
+                    // The first witness speaks for all, and later ones only if it then dies too.
+                    thread::sleep(TURN_TO_SPEAK * seat_of(rank).add_witness().ilog2());
                     leaving::end_job_without(&leaving::name_here(rank));
                 }
             }
@@ -74,6 +76,7 @@ pub fn offer() -> io::Result<String> {
     let offer = format!("{} {}", listener.local_addr()?, hex::encode(token));
     spawn(move || {
         if let Ok(Some(name)) = await_death(listener, token) {
+            thread::sleep(SLURMS_TURN);
             leaving::end_job_without(&name);
         }
     })?;
