@@ -7,6 +7,9 @@
 //! 3. The lower name has the last word: if it is not the caller, it adds one byte. It gives that
 //!    word on one connection only, so two ranks that call each other at once agree on which to keep.
 
+#[cfg(test)]
+mod fuzz;
+
 use std::io::{self, ErrorKind};
 use std::net::TcpStream;
 use std::sync::Arc;

@@ -2,13 +2,13 @@
 //! caller holds one.
 
 use std::ffi::CStr;
-use std::io;
 use std::mem::MaybeUninit;
 use std::rc::Rc;
+use std::{io, slice};
 
 use weft_transport::{Event, Link, Token};
 
-use crate::frame::{Credit, Head};
+use crate::frame::{Credit, Head, malformed};
 use crate::lane::{Sequel, Work};
 use crate::objects::Harvest;
 use crate::pool::{RECEIVE, Slot};
@@ -100,12 +100,13 @@ impl Verbs {
             self.take_credit(link, credit);
             return self.receive_in(slot);
         }
-        // SAFETY: a slot is longer than a head, and any bytes are one.
-        let head = unsafe { self.pool.at(slot).cast::<Head>().read() };
-        if completion.byte_len as usize != Head::SIZE + head.len as usize {
-            self.lose(link, io::Error::other("it sent a malformed frame"));
+        // SAFETY: the device has written this much of the slot, and is done with it.
+        let bytes =
+            unsafe { slice::from_raw_parts(self.pool.at(slot), completion.byte_len as usize) };
+        let Some(head) = Head::of(bytes) else {
+            self.lose(link, malformed());
             return self.receive_in(slot);
-        }
+        };
         self.take_credit(link, head.credit);
         self.arrivals.push_back((link, slot));
     }

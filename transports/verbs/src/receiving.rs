@@ -3,10 +3,10 @@
 use weft_transport::{Event, Header, Link, Message, Remote};
 
 use crate::Verbs;
-use crate::frame::{self, Credit, Head};
+use crate::frame::{self, Credit, Head, Notice, malformed};
 use crate::lane::{Action, Sequel, Work};
 use crate::pool::Slot;
-use crate::ring::{self, Outlet, Ring};
+use crate::ring::{self, Ring};
 
 /// A peer that sends this many short frames is worth a ring.
 const BUSY: u32 = 16;
@@ -39,7 +39,7 @@ impl Verbs {
             };
             match frame {
                 None => sources_left -= 1,
-                Some(frame) if frame.head.kind >= Header::FIRST_PRIVATE_KIND => self.obey(frame),
+                Some(frame) if frame.head.is_notice() => self.obey(frame),
                 Some(frame) => return Some(self.deliver(frame)),
             }
         }
@@ -78,17 +78,18 @@ impl Verbs {
             if connection.is_closed {
                 self.arrivals.pop_front();
                 self.receive_in(slot);
-            } else if head.sequence == connection.delivered {
-                connection.delivered = connection.delivered.wrapping_add(1);
-                self.arrivals.pop_front();
-                return Some(Frame {
-                    link,
-                    head,
-                    slot: Some(slot),
-                });
-            } else {
+                continue;
+            }
+            match head.frames_ahead(connection.delivered, connection.ring.is_some()) {
+                Some(0) => {
+                    connection.delivered = connection.delivered.wrapping_add(1);
+                    self.arrivals.pop_front();
+                    let slot = Some(slot);
+                    return Some(Frame { link, head, slot });
+                }
                 // Those before it were written to the ring, ahead of it on the same queue pair.
-                return self.take_from_ring(link);
+                Some(_) => return self.take_from_ring(link),
+                None => self.lose(link, malformed()),
             }
         }
     }
@@ -139,12 +140,13 @@ impl Verbs {
     #[cold]
     fn obey(&mut self, Frame { link, head, slot }: Frame) {
         self.make_room(link, slot);
-        if head.kind == frame::RING_OFFER {
-            let (address, key) = (head.key, head.tag.into());
-            self.connection(link).outlet = Some(Outlet::new(Remote { address, key }));
-            self.offer_ring(link);
-        } else {
-            self.connection(link).heard_goodbye = true;
+        match head.notice() {
+            Some(Notice::RingOffer(outlet)) => {
+                self.connection(link).outlet = Some(outlet);
+                self.offer_ring(link);
+            }
+            Some(Notice::Goodbye) => self.connection(link).heard_goodbye = true,
+            None => self.lose(link, malformed()),
         }
     }
 

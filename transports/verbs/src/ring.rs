@@ -115,8 +115,10 @@ pub struct Outlet {
 }
 
 impl Outlet {
-    pub fn new(ring: Remote) -> Self {
-        Self { ring, written: 0 }
+    /// None if no ring can be there.
+    pub fn new(ring: Remote) -> Option<Self> {
+        ring.address.checked_add(SIGN as u64)?;
+        Some(Self { ring, written: 0 })
     }
 
     pub fn sign(&self) -> Remote {
@@ -151,7 +153,7 @@ mod tests {
     #[test]
     fn a_cell_counts_only_once_all_its_bytes_have_come_in_whatever_order() {
         let mut random = fastrand::Rng::with_seed(1);
-        let (mut outlet, mut cell) = (Outlet::new(Remote::zeroed()), Cell::default());
+        let (mut outlet, mut cell) = (Outlet::new(Remote::zeroed()).unwrap(), Cell::default());
         for number in 0..2000 {
             let len = random.usize(..=MAX_PAYLOAD);
             let mut head = Head::zeroed();
@@ -190,7 +192,9 @@ mod tests {
             let words = words_for(MAX_PAYLOAD.min(head.len as usize));
             cell.fill_with(|| u64::from(head.len) + 1);
             cell[..3].copy_from_slice(&bytemuck::cast::<_, [u64; 3]>(head));
-            Outlet::new(Remote::zeroed()).seal(&mut cell[..=words]);
+            Outlet::new(Remote::zeroed())
+                .unwrap()
+                .seal(&mut cell[..=words]);
             let sealed = cell;
             damage(bytemuck::cast_slice_mut(&mut cell[..=words]));
             // SAFETY: it is a whole cell.
