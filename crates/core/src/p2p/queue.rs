@@ -10,6 +10,9 @@ use super::envelope::{Envelope, Wildcards};
 const SCAN_LIMIT: usize = 12;
 /// An emptied queue keeps room for this many entries.
 const KEPT_ENTRIES: usize = 1 << 14;
+/// This many consecutive tags get consecutive chains. Programs mostly go through tags in some
+/// order, which then misses the cache once for a run and not several times for each tag.
+const RUN: u32 = 256;
 const NONE: u32 = u32::MAX;
 
 /// In place of wildcards: the index that also tells entries of one envelope apart.
@@ -43,12 +46,14 @@ struct Index {
 impl Index {
     #[inline(always)]
     fn chain_of(&self, envelope: Envelope, request: u32) -> usize {
-        // Fibonacci hashing, which spreads consecutive tags and ranks evenly.
+        // Fibonacci hashing, which spreads consecutive runs and ranks evenly.
         const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
         let Envelope { context, peer, tag } = envelope.masked(self.wildcards);
-        let word = (u64::from(peer) << 32 | u64::from(tag as u32))
+        let (run, within) = (tag as u32 / RUN, tag as u32 % RUN);
+        let word = (u64::from(peer) << 32 | u64::from(run))
             .wrapping_add((context ^ u64::from(request)).wrapping_mul(GOLDEN));
-        (word.wrapping_mul(GOLDEN) >> self.shift) as usize
+        let start = (word.wrapping_mul(GOLDEN) >> self.shift) as usize;
+        (start + within as usize) & (self.chains.len() - 1)
     }
 
     #[inline(never)]
