@@ -7,6 +7,7 @@ c_tests! {
     modes: "p2p/modes.c", 2;
     nonblocking: "p2p/nonblocking.c", 3;
     completion: "p2p/completion.c", 3;
+    long_lists: "p2p/long_lists.c", 2;
     persistent: "p2p/persistent.c", 2;
     partitioned: "p2p/partitioned.c", 2;
     probe: "p2p/probe.c", 2;

@@ -29,7 +29,7 @@ pub use p2p::{
     AttachedBuffer, MatchedMessage, Mode, Peer, SendBuffer, SendReceive, TAG_UPPER_BOUND,
 };
 pub use progress::{Entered, Gate, HelperHold, Worker};
-pub use request::{Completion, RequestId, RequestState, Status, Transfer};
+pub use request::{Completion, Found, LongList, RequestId, RequestState, Status, Transfer};
 pub use rma::{FenceAssertions, Flavor, Flush, Issued, LockKind, Place, Segment, Update, Window};
 pub use runtime::Runtime;
 pub use settings::Settings;

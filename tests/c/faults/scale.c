@@ -30,11 +30,17 @@ static void report(const char *what, long long count, long long bytes)
 #define FOR_USUAL_AND_TENFOLD(count, usual) \
     for (int count = (usual) * scale; count <= 10 * (usual) * scale; count *= 10)
 
-enum order { FORWARDS, BACKWARDS };
-enum way { WAITALL, WAIT, WAITANY, TESTSOME, WAYS };
+enum order { FORWARDS, BACKWARDS, SCATTERED, ORDERS };
+enum way { WAITALL, WAIT, WAITANY, TESTSOME, TESTALL, WAYS };
+
+static const char *order_names[] = {"forwards", "backwards", "scattered"};
+static const char *way_names[] = {"Waitall", "Wait", "Waitany", "Testsome", "Testall"};
 
 static int nth(enum order order, int i, int count)
 {
+    /* A prime that is larger than any count, so that each index comes once. */
+    if (order == SCATTERED)
+        return i * 2654435761LL % count;
     return order == FORWARDS ? i : count - 1 - i;
 }
 
@@ -48,16 +54,17 @@ static void complete_all(enum way way, enum order order, int count, MPI_Request 
             MPI_Wait(&requests[nth(order, done, count)], MPI_STATUS_IGNORE);
         else if (way == WAITANY)
             MPI_Waitany(count, requests, indices, MPI_STATUS_IGNORE);
-        else
+        else if (way == TESTSOME)
             MPI_Testsome(count, requests, &found, indices, MPI_STATUSES_IGNORE);
+        else if (MPI_Testall(count, requests, &found, MPI_STATUSES_IGNORE), found)
+            break;
     }
     free(indices);
 }
 
-/* Rank 0 posts a receive for each tag, and rank 1 then sends in either order. */
+/* Rank 0 posts a receive for each tag, and rank 1 then sends in some order. */
 static void post_and_complete(enum way way, enum order order, int count)
 {
-    static const char *names[] = {"Waitall", "Wait", "Waitany", "Testsome"};
     MPI_Request *requests = calloc(count, sizeof *requests);
     int *values = calloc(count, sizeof *values);
     long long before = heap_bytes();
@@ -75,7 +82,7 @@ static void post_and_complete(enum way way, enum order order, int count)
             CHECK(values[i] == i && requests[i] == MPI_REQUEST_NULL);
     }
     char what[64];
-    snprintf(what, sizeof what, "receives, %s, %s", names[way], order ? "backwards" : "forwards");
+    snprintf(what, sizeof what, "receives, %s, %s", way_names[way], order_names[order]);
     report(what, count, heap_bytes() - before);
     CHECK_BELOW(heap_bytes() - before, 512LL * count);
     free(requests);
@@ -86,8 +93,38 @@ static void pending_receives(void)
 {
     FOR_USUAL_AND_TENFOLD(count, 20000)
         for (enum way way = 0; way < WAYS; way++)
-            for (enum order order = FORWARDS; order <= BACKWARDS; order++)
+            for (enum order order = 0; order < ORDERS; order++)
                 post_and_complete(way, order, count);
+}
+
+/* A server keeps a receive posted for each tag, and only one at a time has a message. */
+static void one_at_a_time(void)
+{
+    enum { ROUNDS = 10000 };
+    FOR_USUAL_AND_TENFOLD(count, 20000) {
+        MPI_Request *requests = calloc(count, sizeof *requests);
+        for (int i = 0; i < count && world_rank == 0; i++)
+            MPI_Irecv(NULL, 0, MPI_INT, 1, SIGNAL_TAG + 1 + i, WORLD, &requests[i]);
+        start_clock();
+        for (int round = 0, found; round < ROUNDS; round++) {
+            int index = nth(SCATTERED, round / 2, count), tag = SIGNAL_TAG + 1 + index;
+            if (world_rank == 1) {
+                await_rank(0);
+                MPI_Send(NULL, 0, MPI_INT, 0, tag, WORLD);
+                continue;
+            }
+            signal_rank(1);
+            MPI_Waitany(count, requests, &found, MPI_STATUS_IGNORE);
+            CHECK_EQ(found, index);
+            MPI_Irecv(NULL, 0, MPI_INT, 1, tag, WORLD, &requests[index]);
+        }
+        report("10,000 round trips by Waitany", count, 0);
+        for (int i = 0; i < count && world_rank == 0; i++) {
+            MPI_Cancel(&requests[i]);
+            MPI_Wait(&requests[i], MPI_STATUS_IGNORE);
+        }
+        free(requests);
+    }
 }
 
 /* Synchronous sends stay pending at one end and unexpected at the other. */
@@ -186,5 +223,6 @@ int main(int argc, char **argv)
     RUN(communicators);
     RUN(pending_sends);
     RUN(pending_receives);
+    RUN(one_at_a_time);
     return test_finish();
 }

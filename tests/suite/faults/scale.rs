@@ -10,6 +10,7 @@ fn requests_communicators_and_message_size() {
     // A job each, so that one case's pools do not hide the next one's memory.
     for case in [
         "pending_receives",
+        "one_at_a_time",
         "pending_sends",
         "communicators",
         "long_messages",

@@ -1,9 +1,7 @@
 //! Waiting for requests and testing them (MPI 5.0, 3.7.3 to 3.7.6).
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-
-use weft_core::Engine;
-use weft_core::RequestState::{Complete, Inactive, Pending};
+use weft_core::RequestState::{self, Complete, Inactive, Pending};
+use weft_core::{Engine, Found, LongList};
 
 use crate::bodies::generalized;
 use crate::bodies::p2p::report;
@@ -131,13 +129,6 @@ struct List<'c> {
     then: Then,
 }
 
-/// What a look at a list found.
-enum Found {
-    Complete(usize, RequestId),
-    OnlyPending,
-    NothingActive,
-}
-
 impl<'c> List<'c> {
     #[inline(always)]
     fn new(call: &'c Call, then: Then, count: usize, requests: Requests) -> Self {
@@ -150,7 +141,7 @@ impl<'c> List<'c> {
     }
 
     #[inline(always)]
-    fn state(self, index: usize) -> Result<Option<(RequestId, weft_core::RequestState)>> {
+    fn state(self, index: usize) -> Result<Option<(RequestId, RequestState)>> {
         state(self.call, self.requests.at(index)?)
     }
 
@@ -160,9 +151,34 @@ impl<'c> List<'c> {
         conclude(self.call, id, place, status)
     }
 
-    /// Checks every handle from `start` on.
-    fn any_pending(self, start: usize) -> Result<bool> {
-        (start..self.count).try_fold(false, |pending, index| {
+    #[inline(always)]
+    fn is_long(self) -> bool {
+        self.count >= Engine::LONG_LIST
+    }
+
+    fn long(self) -> LongList<'c, impl Fn(usize) -> Result<Option<(RequestId, RequestState)>>> {
+        LongList {
+            engine: self.call.engine(),
+            count: self.count,
+            look: move |index| self.state(index),
+        }
+    }
+
+    /// The indices of a long list, with progress along the way.
+    fn lap(self) -> impl Iterator<Item = usize> {
+        self.call.engine().stretches(self.count).flatten()
+    }
+
+    /// Checks every handle.
+    fn any_pending(self) -> Result<bool> {
+        match self.is_long() {
+            true => self.any_pending_in(self.lap()),
+            false => self.any_pending_in(0..self.count),
+        }
+    }
+
+    fn any_pending_in(self, mut indices: impl Iterator<Item = usize>) -> Result<bool> {
+        indices.try_fold(false, |pending, index| {
             Ok(matches!(self.state(index)?, Some((_, Pending))) || pending)
         })
     }
@@ -176,37 +192,8 @@ impl<'c> List<'c> {
     }
 
     fn first_complete(self) -> Result<Found> {
-        self.first_complete_in(0..self.count)
-    }
-
-    /// Polls a long list. It searches on from the last find, so one lap collects all that is complete.
-    #[cold]
-    fn next_complete(self) -> Result<Found> {
-        // Relaxed: any start is right, and one from another list or thread only costs time.
-        static LAST_FIND: AtomicUsize = AtomicUsize::new(0);
-        let start = LAST_FIND.load(Relaxed) % self.count;
-        let lap = || self.first_complete_in((start..self.count).chain(0..start));
-        // Requests mostly complete in order, so what has just arrived is near and spares the lap.
-        let near = || self.first_complete_in(start..self.count.min(start + 64));
-        let mut found = near()?;
-        if !matches!(found, Found::Complete(..)) {
-            self.call.engine().glance();
-            found = lap()?;
-        }
-        if let Found::OnlyPending = found {
-            self.call.engine().progress_for_list(self.count);
-            found = lap()?;
-        }
-        if let Found::Complete(index, _) = found {
-            LAST_FIND.store(index, Relaxed);
-        }
-        Ok(found)
-    }
-
-    #[inline(always)]
-    fn first_complete_in(self, indices: impl Iterator<Item = usize>) -> Result<Found> {
         let mut found = Found::NothingActive;
-        for index in indices {
+        for index in 0..self.count {
             match self.state(index)? {
                 Some((id, Complete)) => return Ok(Found::Complete(index, id)),
                 Some((_, Pending)) => found = Found::OnlyPending,
@@ -217,8 +204,8 @@ impl<'c> List<'c> {
     }
 
     fn poll_for_one(self) -> Result<Found> {
-        if self.count >= Engine::LONG_LIST {
-            return self.next_complete();
+        if self.is_long() {
+            return self.long().poll();
         }
         match self.first_complete()? {
             Found::OnlyPending => self.call.engine().progress(),
@@ -228,6 +215,9 @@ impl<'c> List<'c> {
     }
 
     fn wait_for_one(self) -> Result<Found> {
+        if self.is_long() {
+            return self.long().wait();
+        }
         let mut found = Ok(Found::OnlyPending);
         self.call.engine().wait_for_requests(|| {
             found = self.first_complete();
@@ -301,7 +291,7 @@ impl<'c> List<'c> {
         index.set(MPI_UNDEFINED)
     }
 
-    /// Concludes the request that was found, and every complete one after it.
+    /// Concludes the request that was found, and every other that is complete.
     fn conclude_some(
         self,
         found: Found,
@@ -309,14 +299,28 @@ impl<'c> List<'c> {
         indices: Ints,
         statuses: Statuses,
     ) -> Result<()> {
-        let first = match found {
-            Found::Complete(first, _) => first,
-            Found::OnlyPending => return count.set(0),
-            Found::NothingActive => return count.set(MPI_UNDEFINED),
-        };
+        match found {
+            Found::Complete(..) if self.is_long() => {
+                self.conclude_complete(self.lap(), count, indices, statuses)
+            }
+            Found::Complete(first, _) => {
+                self.conclude_complete(first..self.count, count, indices, statuses)
+            }
+            Found::OnlyPending => count.set(0),
+            Found::NothingActive => count.set(MPI_UNDEFINED),
+        }
+    }
+
+    fn conclude_complete(
+        self,
+        among: impl Iterator<Item = usize>,
+        count: IntPlace,
+        indices: Ints,
+        statuses: Statuses,
+    ) -> Result<()> {
         let mut outcome = Outcome::new(self.call, statuses);
         let mut done = 0;
-        for index in first..self.count {
+        for index in among {
             if let Some((id, Complete)) = self.state(index)? {
                 indices.set(done, index)?;
                 count.set(done + 1)?;
@@ -414,9 +418,9 @@ pub fn testall(
         List::new(call, then, count, requests),
         statuses.for_results(count)?,
     );
-    let pending = list.any_pending(0)? && {
-        call.engine().progress_for_list(count);
-        list.any_pending(0)?
+    let pending = list.any_pending()? && {
+        call.engine().progress();
+        list.any_pending()?
     };
     flag.set(!pending)?;
     if pending {
@@ -435,11 +439,7 @@ pub fn waitany(
 ) -> Result<()> {
     index.require()?;
     let list = List::new(call, Then::Finish, count, requests);
-    let found = match (count >= Engine::LONG_LIST).then(|| list.next_complete()) {
-        None | Some(Ok(Found::OnlyPending)) => list.wait_for_one()?,
-        Some(found) => found?,
-    };
-    list.conclude_one(&found, status, index)
+    list.conclude_one(&list.wait_for_one()?, status, index)
 }
 
 pub fn testany(
@@ -472,7 +472,7 @@ pub fn waitsome(
         statuses.for_results(count)?,
     );
     // A wait ends at the first completion. Taking in all that has arrived starves no request.
-    call.engine().progress_for_list(count);
+    call.engine().progress();
     list.conclude_some(list.wait_for_one()?, outcount, indices, statuses)
 }
 
@@ -489,6 +489,10 @@ pub fn testsome(
         List::new(call, then, count, requests),
         statuses.for_results(count)?,
     );
-    call.engine().progress_for_list(count);
-    list.conclude_some(list.first_complete()?, outcount, indices, statuses)
+    call.engine().progress();
+    let found = match list.is_long() {
+        true => list.long().poll()?,
+        false => list.first_complete()?,
+    };
+    list.conclude_some(found, outcount, indices, statuses)
 }

@@ -21,9 +21,6 @@ pub enum Poller {
 }
 
 impl Engine {
-    /// From this many requests on, a call must not pay for the whole list for each that completes.
-    pub const LONG_LIST: usize = 2048;
-
     /// A count that grows whenever anything has advanced.
     #[inline(always)]
     pub(crate) fn activity(&self) -> u64 {
@@ -53,34 +50,6 @@ impl Engine {
         {
             gate.outside(std::thread::yield_now);
         }
-    }
-
-    /// [`progress`](Self::progress), for a call that looks at `requests` after it. A look at a long
-    /// list costs as much as many turns, so this goes on while messages keep coming.
-    #[inline]
-    pub fn progress_for_list(&self, requests: usize) {
-        self.progress();
-        if requests >= Self::LONG_LIST {
-            self.catch_up(requests);
-        }
-    }
-
-    #[cold]
-    fn catch_up(&self, requests: usize) {
-        let (patience, mut idle) = ((requests / Self::LONG_LIST).min(64), 0);
-        for _ in 0..requests {
-            let before = self.activity();
-            self.poll(Poller::Test);
-            idle = if self.activity() == before {
-                idle + 1
-            } else {
-                0
-            };
-            if idle == patience {
-                break;
-            }
-        }
-        self.hand_over_deferred();
     }
 
     /// Takes in all that has arrived, however much that is.

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use super::table::Waiter;
 use super::{Completion, Phase, Recipe, Request, RequestId, RequestState, Role, Status};
 use crate::p2p::Envelope;
 use crate::{Comm, Engine, Error, Mode, Peer, Process, Result, error};
@@ -140,7 +141,8 @@ impl Engine {
             if self.request_state(id)? != RequestState::Pending {
                 return std::task::Poll::Ready(Ok(self.finish(id)));
             }
-            self.exchange.borrow_mut().requests[id].waiter = self.tasks.await_transfer();
+            let task = self.tasks.await_transfer();
+            self.exchange.borrow_mut().requests[id].waiter = task.map(Waiter::Task);
             std::task::Poll::Pending
         })
         .await

@@ -1,11 +1,13 @@
 //! Requests: operations under way, and how they are completed (MPI 5.0, 3.7 to 3.9).
 
 mod calls;
+mod lists;
 mod table;
 mod transfer;
 
 use std::rc::Rc;
 
+pub use lists::{Found, LongList};
 pub use table::RequestId;
 pub(crate) use table::{Phase, Recipe, Request, Requests, Role};
 pub use transfer::Transfer;

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use weft_datatype::Buffer;
 use weft_transport::{Remote, Token};
 
+use super::lists::Hints;
 use crate::p2p::{Charge, Envelope, PartitionedReceive, PartitionedSend, Way};
 use crate::progress::{Task, TaskId};
 use crate::{Comm, Error, Mode, Result, Status, error};
@@ -86,6 +87,14 @@ pub enum Recipe {
     PartitionedReceive(Rc<PartitionedReceive>),
 }
 
+/// Who hears that a request has completed.
+#[derive(Clone, Copy)]
+pub enum Waiter {
+    Task(TaskId),
+    /// The search of a long list, which saw the request at this place.
+    List(u32),
+}
+
 /// What few requests need.
 #[derive(Default)]
 pub struct Extra {
@@ -124,7 +133,7 @@ pub struct Request {
     /// The request at the other end. Of a free slot, the next free one.
     pub partner: u32,
     pub registration: Option<Box<Remote>>,
-    pub waiter: Option<TaskId>,
+    pub waiter: Option<Waiter>,
     pub comm: Option<Rc<Comm>>,
     pub extra: Option<Box<Extra>>,
 }
@@ -214,6 +223,7 @@ pub struct Requests {
     free: usize,
     /// Tasks whose transfers have completed.
     pub woken: Vec<TaskId>,
+    pub hints: Hints,
     pub retired: Vec<Remains>,
     /// Grows with every completion, and with every other sign of life.
     pub activity: u64,
@@ -346,14 +356,18 @@ impl Requests {
         }
     }
 
-    /// Deals with a completed request that no call of the program's will ask for.
+    /// Frees a completed request that nobody will ask for, or tells its waiter.
     #[inline(never)]
     fn hand_on(&mut self, id: RequestId) {
         if self[id].abandoned {
             let remains = self.remove(id);
             self.retired.push(remains);
-        } else if let Some(task) = self[id].waiter.take() {
-            self.woken.push(task);
+            return;
+        }
+        match self[id].waiter.take() {
+            Some(Waiter::Task(task)) => self.woken.push(task),
+            Some(Waiter::List(place)) => self.hints.completed.push_back(place),
+            None => {}
         }
     }
 

@@ -4,6 +4,7 @@ use std::pin::Pin;
 use std::task::Poll;
 
 use super::Phase;
+use super::table::Waiter;
 use crate::{Engine, RequestId, Result};
 
 /// A transfer that has started. It gives the number of bytes received.
@@ -54,7 +55,7 @@ impl Future for Transfer<'_> {
         if let Ok(Some(id)) = self.state {
             let request = &mut engine.exchange.borrow_mut().requests[id];
             if request.phase != Phase::Complete {
-                request.waiter = engine.tasks.await_transfer();
+                request.waiter = engine.tasks.await_transfer().map(Waiter::Task);
                 return Poll::Pending;
             }
         }
