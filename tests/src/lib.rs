@@ -5,6 +5,7 @@
 //! | `TEST_MPI_PREFIX` | where Weft is installed; `cargo xtask test` sets it |
 //! | `TEST_MPI_LAUNCHER` | replaces `mpiexec`, as in `srun --mpi=pmix`; `-n N PROGRAM` follows it |
 //! | `TEST_LONG` | if set, tests that have a long form run that; `cargo xtask soak` sets it |
+//! | `TEST_PERCENT` | otherwise, how far a count of jobs or messages goes towards its long form |
 //! | `MPI_PEERS` | the folder for outside packages; `target/peers` by default |
 //! | `CI` | if `true`, a test that lacks a tool fails instead of being skipped |
 //!
@@ -49,6 +50,22 @@ pub fn amount<T>(short: T, long: T) -> T {
         None => short,
         Some(_) => long,
     }
+}
+
+/// How far the tests go from their short forms to their long ones.
+fn percent() -> u64 {
+    let given = env::var("TEST_PERCENT").map(|it| it.parse().expect("TEST_PERCENT is a number"));
+    amount(given.unwrap_or(0), 100)
+}
+
+/// [`amount`], for a count that can also be anything in between.
+pub fn portion(short: u64, long: u64) -> u64 {
+    short + (long - short) * percent() / 100
+}
+
+/// Whether this is `cargo xtask soak`, which has the machine to itself and so may judge times.
+pub fn is_soak() -> bool {
+    percent() > 0
 }
 
 /// A file of the installation under test, such as `bin/mpiexec`.

@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::ValueEnum;
 
 use crate::packages::{self, Package, Sign};
-use crate::{install, workspace};
+use crate::{install, test, workspace};
 
 pub const VALGRIND: Package = ("valgrind", Sign::Program("valgrind"));
 
@@ -12,16 +12,20 @@ pub const VALGRIND: Package = ("valgrind", Sign::Program("valgrind"));
 pub struct Options {
     /// The parts to run; all by default
     parts: Vec<Part>,
-    /// How many inputs each parser gets
-    #[arg(long, env = "FUZZ_CASES", default_value_t = 200_000)]
-    cases: u64,
+    /// Run this much of the messages, jobs, programs and inputs. Below 100, the parts that have
+    /// only two sizes run the short one
+    #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u64).range(1..=100))]
+    percent: u64,
+    /// How many inputs each parser gets [default: 2,000 for each percent]
+    #[arg(long, env = "FUZZ_CASES")]
+    cases: Option<u64>,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Part {
     /// A random program with a known result, on each transport
     Workload,
-    /// Kill a rank or a launcher in each of 1,000 jobs
+    /// Kill a rank or a launcher in each of 1,000 jobs, which must end within a second
     Kills,
     /// The lock-free structures under loom, with more preemptions
     Models,
@@ -59,13 +63,23 @@ pub fn run(options: &Options) -> Result<()> {
         [] => Part::value_variants(),
         chosen => chosen,
     };
+    let mut skipped = Vec::new();
+    if parts.contains(&Part::Kills)
+        && let Err(reason) = test::prepare("cluster")
+    {
+        eprintln!("SKIPPED the kills under srun: {reason:#}");
+        skipped = vec!["--skip", "faults::kills::cluster::"];
+    }
+    let cases = options.cases.unwrap_or(2000 * options.percent);
     workspace::run(
         workspace::cargo()
             .args(["test", "--workspace", "--all-features", "--tests"])
             .args(["--no-fail-fast", "--", "--nocapture", "--test-threads=1"])
             .args(parts.iter().map(|part| part.filter()))
+            .args(skipped)
             .env("TEST_MPI_PREFIX", install::for_development()?)
-            .env("TEST_LONG", "1")
-            .env("FUZZ_CASES", options.cases.to_string()),
+            .env("TEST_PERCENT", options.percent.to_string())
+            .envs((options.percent == 100).then_some(("TEST_LONG", "1")))
+            .env("FUZZ_CASES", cases.to_string()),
     )
 }

@@ -135,8 +135,8 @@ pub fn run(options: &Options) -> Result<()> {
         "--no-fail-fast",
         "--",
     ]);
-    for (module, packages) in TIERS {
-        if options.quick || !skipped.can_run(module, prepare(module, packages))? {
+    for (module, _) in TIERS {
+        if options.quick || !skipped.can_run(module, prepare(module))? {
             tests.args(["--skip", &format!("{module}::")]);
         }
     }
@@ -153,11 +153,13 @@ pub fn run(options: &Options) -> Result<()> {
     Ok(())
 }
 
-fn prepare(tier: &str, packages: &[Package]) -> Result<()> {
+/// Installs what one of [`TIERS`] needs.
+pub fn prepare(tier: &str) -> Result<()> {
     // Checked first, so that no daemons are installed for a user who cannot run them.
     let is_root = rustix::process::geteuid().is_root();
     ensure!(tier != "cluster" || is_root, "it needs root");
-    packages::ensure(packages)
+    let mut rows = TIERS.iter().filter(|(name, _)| *name == tier);
+    rows.try_for_each(|(_, packages)| packages::ensure(packages))
 }
 
 /// The tiers that could not run here, and why.

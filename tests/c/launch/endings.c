@@ -12,6 +12,13 @@ static int rank;
 
 static int is(const char *name) { return strcmp(ending, name) == 0; }
 
+/* The date of the file that TIME_OF_FAULT names tells how long the job took to end. */
+static void note_the_time(void)
+{
+    if (getenv("TIME_OF_FAULT"))
+        fclose(fopen(getenv("TIME_OF_FAULT"), "w"));
+}
+
 static void wait_for_ever(void)
 {
     int word;
@@ -61,11 +68,16 @@ int main(int argc, char **argv)
             return 1;
     } else if (!is("clean") && !is("late-failure")) {
         puts("ready");
-        if (is("kill") && rank < 10 && strchr(argc > 2 ? argv[2] : "1", '0' + rank))
+        if (is("kill") && rank < 10 && strchr(argc > 2 ? argv[2] : "1", '0' + rank)) {
+            note_the_time();
             raise(SIGKILL);
-        if (rank == 1 && is("desert"))
+        }
+        if (rank == 1 && is("desert")) {
+            note_the_time();
             exit(0);
+        }
         if (rank == 1 && is("abort")) {
+            note_the_time();
             printf("last words");
             MPI_Abort(MPI_COMM_WORLD, atoi(argv[2]));
         }

@@ -6,16 +6,19 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 use tempfile::TempDir;
-use weft_tests::{Program, amount, installed};
+use weft_tests::{Finished, Program, installed, is_soak, portion};
 
-use crate::launch::shell::await_no_survivor;
+use crate::launch::shell::{Shell, await_no_survivor};
 
 const HANG: Duration = Duration::from_secs(60);
+
+/// From a fault to the end of its job.
+const PROMISED: Duration = Duration::from_secs(1);
 
 const SHARED: &str = "/dev/shm";
 
@@ -69,8 +72,13 @@ fn start(program: &Program, placement: &[&str], seed: u64, folder: &Path) -> Chi
         .unwrap()
 }
 
-/// True if the victim was a rank.
-fn kill_one(program: &Program, placement: &[&str], seed: u64) -> bool {
+#[track_caller]
+fn judge_time(taken: Duration, what: &str) {
+    assert!(taken < PROMISED || !is_soak(), "{what}: it took {taken:?}");
+}
+
+/// Says whether the victim was a rank, and how long it took until no process was left.
+fn kill_one(program: &Program, placement: &[&str], seed: u64) -> (bool, Duration) {
     let mut random = Rng::with_seed(seed);
     let folder = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     let shared_before = names_in(SHARED.as_ref());
@@ -95,7 +103,7 @@ fn kill_one(program: &Program, placement: &[&str], seed: u64) -> bool {
         random.u64(..40_000) >> random.u8(..5),
     ));
     let signal = [Signal::KILL, Signal::TERM][usize::from(random.u8(..4) == 0)];
-    let victim = loop {
+    let (victim, struck_at) = loop {
         assert_eq!(
             job.try_wait().unwrap(),
             None,
@@ -103,8 +111,9 @@ fn kill_one(program: &Program, placement: &[&str], seed: u64) -> bool {
             ended.recv()
         );
         let process = random.choice(family(job.id())).unwrap();
+        let now = Instant::now();
         if let Some(environment) = strike(process, signal, folder.path()) {
-            break environment;
+            break (environment, now);
         }
     };
     let rank = victim
@@ -132,6 +141,8 @@ fn kill_one(program: &Program, placement: &[&str], seed: u64) -> bool {
         );
     }
     await_no_survivor(folder.path(), &what);
+    let taken = struck_at.elapsed();
+    judge_time(taken, &what);
     assert_eq!(names_in(folder.path()), [""; 0], "{what}");
     let is_new = |name: &&String| name.contains("weft") && !shared_before.contains(name);
     assert_eq!(
@@ -139,13 +150,15 @@ fn kill_one(program: &Program, placement: &[&str], seed: u64) -> bool {
         None,
         "{what}"
     );
-    rank.is_some()
+    (rank.is_some(), taken)
 }
 
 fn kill_many(placement: &[&str]) {
-    let (program, jobs) = (Program::light("faults/workload.c"), amount(20, 500));
-    let ranks = (0..jobs).filter(|&seed| kill_one(&program, placement, seed));
-    println!("{} of {jobs} victims were ranks", ranks.count());
+    let (program, jobs) = (Program::light("faults/workload.c"), portion(20, 500));
+    let ends = Vec::from_iter((0..jobs).map(|seed| kill_one(&program, placement, seed)));
+    let ranks = ends.iter().filter(|(is_rank, _)| *is_rank).count();
+    let slowest = ends.iter().map(|(_, taken)| taken).max().unwrap();
+    println!("{ranks} of {jobs} victims were ranks; the slowest end took {slowest:.0?}");
 }
 
 #[test]
@@ -156,4 +169,55 @@ fn on_one_node() {
 #[test]
 fn on_several_nodes() {
     kill_many(&["-launcher", "fork", "-H", "a:2,b,c:2", "-n", "5"]);
+}
+
+/// `timed COMMAND` expects a failure, and prints how many milliseconds after the fault it came.
+const TIMED: &str = r#"
+    timed() {
+        rm -f fault; TIME_OF_FAULT=$PWD/fault "$@" >/dev/null && exit 1
+        end=$(date +%s%N); start=$(date -r fault +%s%N) || exit
+        echo $(((end - start) / 1000000)) "${@/$ENDINGS/endings}"
+    }"#;
+
+#[track_caller]
+fn ended_in_time(jobs: Finished, count: usize) -> Finished {
+    let jobs = jobs.succeeded();
+    assert_eq!(jobs.stdout.lines().count(), count, "{jobs}");
+    for line in jobs.stdout.lines() {
+        let (milliseconds, command) = line.split_once(' ').unwrap();
+        println!("{milliseconds:>4} ms: {command}");
+        judge_time(
+            Duration::from_millis(milliseconds.parse().unwrap()),
+            command,
+        );
+    }
+    jobs
+}
+
+#[test]
+fn every_fault_ends_a_job_of_mpiexec_in_time() {
+    let script = r#"
+        timed mpiexec -n 3 "$ENDINGS" desert
+        timed mpiexec -n 3 sh -c '"$0" kill; sleep 1000' "$ENDINGS"
+        timed mpiexec -n 3 sh -c '"$0" abort 3 & sleep 1000' "$ENDINGS"
+        timed mpiexec -n 3 sh -c 'trap "" TERM; exec "$0" kill' "$ENDINGS""#;
+    let shell = Shell::new(&[TIMED, script].concat());
+    ended_in_time(shell.with_endings().run(), 4);
+}
+
+/// The name puts it in the tier that needs Slurm.
+mod cluster {
+    use super::{TIMED, ended_in_time};
+    use crate::cluster::on_cluster;
+
+    #[test]
+    fn every_fault_ends_a_job_of_srun_in_time() {
+        let script = r#"
+            for interface in pmi2 pmix; do
+                end() { timed srun --mpi=$interface "$1" "$2" "$ENDINGS" "${@:3}"; }
+                end -N1 -n3 kill 2; end -N1 -n3 kill 01; end -N1 -n4 kill 012
+                end -N2 -n2 kill 1; end -N2 -n2 desert
+            done"#;
+        on_cluster(&[TIMED, script].concat(), |jobs| ended_in_time(jobs, 10));
+    }
 }

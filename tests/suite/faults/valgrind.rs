@@ -1,6 +1,6 @@
 //! The C tests under valgrind's memcheck, run as a user would run it.
 
-use weft_tests::{Job, Program, amount};
+use weft_tests::{Job, Program, portion};
 
 use crate::network::loopback::isolated;
 
@@ -43,6 +43,7 @@ const PROGRAMS: &[(&str, u32)] = &[
     ("p2p/cancel.c", 2),
     ("p2p/completion.c", 3),
     ("p2p/endings.c", 7),
+    ("p2p/long_lists.c", 2),
     ("p2p/long_messages.c", 2),
     ("p2p/modes.c", 2),
     ("p2p/nonblocking.c", 2),
@@ -76,7 +77,8 @@ fn under_valgrind(program: &Program, ranks: u32) -> Job {
 
 #[test]
 fn the_c_tests_get_no_report() {
-    for &(source, ranks) in &PROGRAMS[..amount(3, PROGRAMS.len())] {
+    let count = portion(3, PROGRAMS.len() as u64);
+    for &(source, ranks) in &PROGRAMS[..count as usize] {
         under_valgrind(&Program::light(source), ranks).passes();
     }
 }
