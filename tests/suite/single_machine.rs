@@ -21,6 +21,18 @@ fn single_copy_denied() {
 }
 
 #[test]
+fn collectives_and_windows_outlast_a_denial_of_single_copy() {
+    let program = Program::new("faults/denied_copies.c");
+    for (ranks, algorithm) in [(2, ""), (3, "single_copy")] {
+        let job = || program.job(ranks).env("WEFT_COLL_ALGORITHM", algorithm);
+        let denied = |when| job().env("DENY_SINGLE_COPY", when);
+        for job in [denied("before init"), denied("after init"), job()] {
+            assert_eq!(job.passes().stderr, "", "the fallback must be silent");
+        }
+    }
+}
+
+#[test]
 fn thresholds_in_larger_jobs() {
     let program = Program::new("faults/thresholds.c");
     for ranks in [33, 65, 129] {
@@ -94,16 +106,15 @@ fn polling_gives_way_under_a_cpu_quota() {
     }
     let program = Program::new("faults/quota.c");
     let cpus = first_allowed_cpus(2).split(',').count();
-    for (quota, case) in [(100_000, "crowded"), (200_000, "roomy")]
-        .into_iter()
-        .take(cpus)
-    {
+    for (quota, ranks) in [(1, 2), (2, 5), (cpus, cpus)] {
+        let case = if ranks > quota { "crowded" } else { "roomy" };
+        let quota = quota * 100_000;
         let mount = format!(
             "mount -t tmpfs tmpfs /sys/fs/cgroup && (cd /sys/fs/cgroup && mkdir cpu &&
              echo cpu >cgroup.controllers && echo {quota} 100000 >cpu.max &&
              echo {quota} >cpu/cpu.cfs_quota_us && echo 100000 >cpu/cpu.cfs_period_us) && exec \"$@\""
         );
-        let job = program.job(2).args([case]).under(namespace);
+        let job = program.job(ranks as u32).args([case]).under(namespace);
         job.under(["sh", "-c", &mount, "sh"]).passes();
     }
 }

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 enum { POLLS = 100 };
+enum poll { TEST, IPROBE };
 
 static int yields;
 
@@ -15,23 +16,33 @@ int sched_yield(void)
     return syscall(SYS_sched_yield);
 }
 
-static int yields_of_polls(void)
+static int yields_of(enum poll poll)
 {
     MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Request request;
+    MPI_Irecv(NULL, 0, MPI_INT, MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, &request);
     int before = yields, found;
-    for (int i = 0; i < POLLS; i++)
-        MPI_Iprobe(MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
-    return yields - before;
+    for (int i = 0; i < POLLS; i++) {
+        if (poll == TEST)
+            MPI_Test(&request, &found, MPI_STATUS_IGNORE);
+        else
+            MPI_Iprobe(MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
+    }
+    int count = yields - before;
+    MPI_Cancel(&request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    return count;
 }
 
 static void crowded(void)
 {
-    CHECK_BELOW(POLLS / 2, yields_of_polls());
+    CHECK_BELOW(POLLS / 2, yields_of(TEST));
+    CHECK_BELOW(POLLS / 2, yields_of(IPROBE));
 }
 
 static void roomy(void)
 {
-    CHECK_EQ(yields_of_polls(), 0);
+    CHECK_EQ(yields_of(TEST) + yields_of(IPROBE), 0);
 }
 
 int main(int argc, char **argv)

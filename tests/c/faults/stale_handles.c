@@ -91,6 +91,40 @@ static void request(void)
                       MPI_Request_free(&handle), MPI_Start(&handle), MPI_ERR_REQUEST);
 }
 
+static int probe_for_message(MPI_Message *message)
+{
+    MPI_Send(NULL, 0, MPI_INT, 0, 0, MPI_COMM_SELF);
+    return MPI_Mprobe(0, 0, MPI_COMM_SELF, message, MPI_STATUS_IGNORE);
+}
+
+static void message(void)
+{
+    MPI_Request unused;
+    CHECK_STAYS_STALE(MPI_Message, probe_for_message(&handle),
+                      MPI_Mrecv(NULL, 0, MPI_INT, &handle, MPI_STATUS_IGNORE),
+                      MPI_Imrecv(NULL, 0, MPI_INT, &handle, &unused), MPI_ERR_REQUEST);
+}
+
+static void window(void)
+{
+    CHECK_STAYS_STALE(MPI_Win, MPI_Win_create_dynamic(MPI_INFO_NULL, WORLD, &handle),
+                      MPI_Win_free(&handle), MPI_Win_fence(0, handle), MPI_ERR_WIN);
+}
+
+static void file(void)
+{
+    CHECK_STAYS_STALE(MPI_File,
+                      MPI_File_open(WORLD, "/dev/null", MPI_MODE_RDONLY, MPI_INFO_NULL, &handle),
+                      MPI_File_close(&handle), MPI_File_get_amode(handle, &number), MPI_ERR_FILE);
+}
+
+static void session(void)
+{
+    CHECK_STAYS_STALE(MPI_Session, MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, &handle),
+                      MPI_Session_finalize(&handle),
+                      MPI_Session_get_num_psets(handle, MPI_INFO_NULL, &number), MPI_ERR_SESSION);
+}
+
 static void uninitialized_or_of_another_kind(void)
 {
     test_return_errors();
@@ -127,6 +161,10 @@ int main(int argc, char **argv)
     RUN(attribute_key);
     RUN(error_handler);
     RUN(request);
+    RUN(message);
+    RUN(window);
+    RUN(file);
+    RUN(session);
     RUN(uninitialized_or_of_another_kind);
     return test_finish();
 }

@@ -34,7 +34,8 @@ static void timer_signals_interrupt_every_wait(void)
 
 static void signal_handlers_stay_the_programs(void)
 {
-    const int signals[] = {SIGHUP, SIGILL, SIGABRT, SIGBUS, SIGFPE, SIGSEGV, SIGTERM, SIGUSR1};
+    const int signals[] = {SIGHUP, SIGINT,  SIGQUIT, SIGILL,  SIGABRT, SIGBUS,
+                           SIGFPE, SIGSEGV, SIGTERM, SIGUSR1, SIGUSR2};
     for (int i = 0; i < LENGTH(signals); i++) {
         struct sigaction action;
         sigaction(signals[i], NULL, &action);

@@ -34,10 +34,10 @@ static void truncate_once(enum form form, int sent, int room)
         send_int(sent, 0, TAG);
         return;
     }
-    char *data = calloc(sent, 1), sent_text[16], room_text[16];
+    char *data = calloc(sent, 1), sent_text[32], room_text[32];
     fill_pattern(data + room, sent - room, 9);
-    snprintf(sent_text, sizeof sent_text, "%d", sent);
-    snprintf(room_text, sizeof room_text, "%d", room);
+    snprintf(sent_text, sizeof sent_text, "message of %d bytes", sent);
+    snprintf(room_text, sizeof room_text, "buffer of %d bytes", room);
     MPI_Status status = dirty_status();
     CHECK_ERROR(receive_in_form(form, data, room, &status), MPI_ERR_TRUNCATE, sent_text, room_text,
                 "source 1", "tag 4321");

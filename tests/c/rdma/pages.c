@@ -115,13 +115,15 @@ static void a_read_only_message(void)
         pass(map(NULL, 0), 0, 9);
 }
 
-/* Each thread keeps getting addresses that another has just given up. */
+/* Each thread keeps getting addresses that another has just given up, and drops pages meanwhile. */
 static void *map_pass_and_unmap(void *number)
 {
     int tag = (intptr_t)number;
     for (int round = 0; round < 8; round++) {
         char *pages = map(NULL, 0);
         pass(pages, tag, tag * 100 + round);
+        if (round % 4 == 0)
+            pass(change_pages(pages, DROPPED), tag, tag * 100 + 50 + round);
         CHECK_EQ(munmap(pages, BYTES), 0);
     }
     return NULL;

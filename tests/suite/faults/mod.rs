@@ -12,6 +12,7 @@ c_tests! {
     stale_handles: "faults/stale_handles.c", 1;
     forked_children: "faults/fork.c", 2;
     surroundings: "faults/surroundings.c", 2;
+    replaced_pages: "rdma/pages.c", 2;
 }
 
 #[test]

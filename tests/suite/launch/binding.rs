@@ -37,6 +37,17 @@ fn ranks_share_out_the_allowed_cpus_and_stay_inside_them() {
 }
 
 #[test]
+fn the_threads_of_ranks_stay_inside_the_allowed_cpus() {
+    let (program, cpus) = (Program::new("launch/threads.c"), some_cpus());
+    for allowed in [cpus.join(","), cpus[cpus.len() - 1].clone()] {
+        for ranks in 1..=3 {
+            let job = program.job(ranks).under(["taskset", "-c", &allowed]);
+            job.env("ALLOWED_CPUS", &allowed).passes();
+        }
+    }
+}
+
+#[test]
 fn bindings_are_reported() {
     Shell::new("mpiexec --map-by slot:PE=2 --report-bindings true")
         .env("HWLOC_SYNTHETIC", "package:2 core:3 pu:2")

@@ -68,7 +68,10 @@ fn quit_shows_what_each_rank_waits_in_and_the_job_goes_on() {
         r#"
         mpiexec -n 2 "$ENDINGS" deadlock >log 2>states &
         await_lines 2 log
-        until grep -q 'rank 1 .* waits in MPI_Recv' states; do kill -QUIT $!; sleep 0.1; done
+        for rank in 0 1; do
+            until grep -q "rank $rank .* waits in MPI_Recv (source $((1 - rank)), tag 7)" states
+            do kill -QUIT $!; sleep 0.1; done
+        done
         kill $!; wait $!"#,
     )
     .with_endings()
