@@ -25,7 +25,8 @@ const MAPPED_HEAD_START: usize = 24 << 10;
 /// further number of these parts of the rest, which it raises whenever it has had to wait.
 const PARTS: usize = 32;
 pub const FIRST_EXTRA_PARTS: usize = PARTS / 4;
-const MIN_ASSISTED_MAPPED: usize = 64 << 10;
+/// Between cores that share no cache, help with a shorter copy costs more than it saves.
+const MIN_ASSISTED_MAPPED: usize = 256 << 10;
 
 fn part(base: usize, range: &Range<usize>) -> [Span; 1] {
     [Span::new((base + range.start) as *const u8, range.len())]

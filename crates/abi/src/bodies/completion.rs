@@ -93,8 +93,9 @@ fn test_one(
     status: Statuses,
 ) -> Result<()> {
     let mut found = state(call, request)?;
-    if let Some((id, Pending)) = found {
-        call.engine().progress_for(Some(id));
+    if let Some((id, Pending)) = found
+        && call.engine().progress_for(Some(id))
+    {
         found = state(call, request)?;
     }
     // The flag is set first, since an operation that failed is complete too.
@@ -208,10 +209,9 @@ impl<'c> List<'c> {
             return self.long().poll();
         }
         match self.first_complete()? {
-            Found::OnlyPending => self.call.engine().progress(),
-            found => return Ok(found),
+            Found::OnlyPending if self.call.engine().progress_for(None) => self.first_complete(),
+            found => Ok(found),
         }
-        self.first_complete()
     }
 
     fn wait_for_one(self) -> Result<Found> {
@@ -418,10 +418,8 @@ pub fn testall(
         List::new(call, then, count, requests),
         statuses.for_results(count)?,
     );
-    let pending = list.any_pending()? && {
-        call.engine().progress();
-        list.any_pending()?
-    };
+    let pending =
+        list.any_pending()? && (!call.engine().progress_for(None) || list.any_pending()?);
     flag.set(!pending)?;
     if pending {
         Ok(())

@@ -34,13 +34,13 @@ impl Engine {
         self.progress_for(None);
     }
 
-    /// `subject` is named in the report of where a job hangs.
-    pub fn progress_for(&self, subject: Option<RequestId>) {
+    /// False if the turn brought nothing. `subject` is named in the report of where a job hangs.
+    pub fn progress_for(&self, subject: Option<RequestId>) -> bool {
         let (before, call) = (self.activity(), self.call.get());
         self.poll(Poller::Test);
         self.hand_over_deferred();
         if self.activity() != before {
-            return;
+            return true;
         }
         self.exchange.borrow_mut().note_idle();
         self.surroundings
@@ -50,6 +50,7 @@ impl Engine {
         {
             gate.outside(std::thread::yield_now);
         }
+        false
     }
 
     /// Takes in all that has arrived, however much that is.
