@@ -82,6 +82,7 @@ contains
     integer(aint) :: state
     integer :: ierror
     deleted = state
+    state = state + 1
     ierror = MPI_SUCCESS
   end subroutine
 
@@ -226,13 +227,14 @@ contains
   subroutine generalized_requests()
     HANDLE(MPI_Request) :: request
     STATUS(status)
-    integer(aint), save :: state = 77
+    integer(aint) :: state
+    state = 77
     call MPI_Grequest_start(query, release, cancel, state, request, e)
     call MPI_Cancel(request, e)
     CHECK(handled == 2)
     call MPI_Grequest_complete(request, e)
     call MPI_Wait(request, status, e)
-    CHECK(FIELD(status, MPI_TAG) == 77 .and. deleted == 77)
+    CHECK(FIELD(status, MPI_TAG) == 77 .and. deleted == 77 .and. state == 78)
   end subroutine
 
   subroutine data_representations()

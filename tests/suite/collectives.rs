@@ -43,11 +43,14 @@ fn where_single_copy_is_denied() {
 }
 
 #[test]
-fn different_roots_on_a_pair() {
+fn wrong_calls_on_a_pair() {
     Program::new("collectives/errors.c")
         .job(2)
         .args(["different_roots", "different_roots_in_a_persistent_call"])
-        .args(["different_roots_of_long_uneven_blocks"])
+        .args([
+            "different_roots_of_long_uneven_blocks",
+            "uneven_blocks_without_room",
+        ])
         .passes();
 }
 

@@ -195,6 +195,13 @@ pub unsafe fn mpi_start(request: *mut c_void, Entry { abi, .. }: Entry) -> bool 
     found.is_some_and(|(engine, id)| unsafe { engine.try_start(id) })
 }
 
+/// A longer list could not be left as it was if a later request needs the checked path.
+#[inline(always)]
+pub unsafe fn mpi_startall(count: i64, requests: *mut c_void, entry: Entry) -> bool {
+    // SAFETY: see the module.
+    count == 1 && unsafe { mpi_start(requests, entry) }
+}
+
 #[inline(always)]
 pub unsafe fn mpi_pready(partition: i32, request: usize, _: Entry) -> bool {
     let stay = GATE.enter();

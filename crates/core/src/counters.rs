@@ -74,7 +74,7 @@ counters! {
     };
     /// Long or synchronous messages, which were offered to their receiver.
     offered_messages: Occurrences = |it| it.routes.tally.offers;
-    /// The bytes of those messages.
+    /// The bytes of those messages. Those that go with their offer count as eager too.
     offered_bytes: Bytes = |it| it.routes.tally.offered_bytes;
     /// Bytes of offered messages that this process copied straight from their sender's memory.
     fetched_bytes: Bytes = |it| it.routes.tally.fetched_bytes;

@@ -62,6 +62,35 @@ static void different_roots_of_long_uneven_blocks(void)
     check_a_correct_bcast(8);
 }
 
+/* Nobody may be left waiting. Rank 1's block is short, a message, or copied after a handshake. */
+static void uneven_blocks_without_room(void)
+{
+    enum { LONGEST = 3000000, ROOM = 100 };
+    test_return_errors();
+    char *out = new_pattern(2 * LONGEST, 1), *in = calloc(2, LONGEST);
+    for (int bytes = 300; bytes <= LONGEST; bytes *= 10) {
+        int mine = world_rank == 1 ? bytes : ROOM, starts[] = {0, LONGEST};
+        int results[] = {
+            MPI_Gatherv(out, mine, MPI_BYTE, in, (int[]){ROOM, ROOM}, starts, MPI_BYTE, 0, WORLD),
+            MPI_Scatterv(out, (int[]){bytes, ROOM}, starts, MPI_BYTE, in, ROOM, MPI_BYTE, 1, WORLD),
+            MPI_Alltoallv(out, (int[]){mine, ROOM}, starts, MPI_BYTE, in, (int[]){ROOM, ROOM}, starts,
+                          MPI_BYTE, WORLD),
+        };
+        for (int call = 0, class; call < LENGTH(results); call++) {
+            MPI_Error_class(results[call], &class);
+            CHECK(class == MPI_ERR_TRUNCATE || (class == MPI_SUCCESS && world_rank == 1));
+        }
+        check_a_correct_bcast(8);
+    }
+    /* A root that expects nothing reads nothing, so only the sender can tell. */
+    int result = MPI_Gatherv(out, world_rank * LONGEST, MPI_BYTE, in, (int[]){0, 0}, (int[]){0, 0},
+                             MPI_BYTE, 0, WORLD);
+    if (world_rank == 1)
+        CHECK_ERROR(result, MPI_ERR_TRUNCATE, "3000000");
+    free(out);
+    free(in);
+}
+
 /* Programs give a root's counts as upper bounds. */
 static void a_gathered_block_may_be_empty(void)
 {
@@ -134,8 +163,10 @@ int main(int argc, char **argv)
     RUN(truncation);
     RUN(ranks_disagree_on_whether_a_nonblocking_call_comes_first);
     RUN(a_gathered_block_may_be_empty);
-    if (world_size == 2)
+    if (world_size == 2) {
         RUN(different_roots_of_long_uneven_blocks);
+        RUN(uneven_blocks_without_room);
+    }
     RUN(different_roots);
     RUN(different_roots_in_a_persistent_call);
     return test_finish();

@@ -81,6 +81,10 @@ pub struct Requests {
 }
 
 impl Requests {
+    pub fn address(self) -> usize {
+        self.pointer.addr()
+    }
+
     /// # Safety
     /// See the [module](super).
     #[inline(always)]

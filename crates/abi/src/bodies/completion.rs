@@ -161,6 +161,7 @@ impl<'c> List<'c> {
         LongList {
             engine: self.call.engine(),
             count: self.count,
+            address: self.requests.address(),
             look: move |index| self.state(index),
         }
     }

@@ -25,19 +25,49 @@ pub enum Found {
 
 /// Where a search looks first.
 #[derive(Default)]
-pub struct Hints {
+struct Hints {
+    /// That of the list.
+    address: usize,
     /// The places of requests that an earlier search passed and that have since completed.
-    pub completed: VecDeque<u32>,
+    completed: VecDeque<u32>,
     /// A server puts its next request here.
     last_find: usize,
     /// Where reading goes on, so that one lap collects all that is complete.
     next: usize,
 }
 
-/// `count` requests. `look` gives the one at a place, or `None` for a null handle.
+/// The hints of the last few lists, since programs keep their sends and their receives apart.
+#[derive(Default)]
+pub struct KnownLists {
+    hints: [Hints; 8],
+    /// The entry that a new list takes.
+    oldest: usize,
+}
+
+impl KnownLists {
+    fn number_of(&mut self, address: usize) -> u8 {
+        let known = self.hints.iter().position(|it| it.address == address);
+        known.unwrap_or_else(|| {
+            let number = self.oldest;
+            self.oldest = (number + 1) % self.hints.len();
+            self.hints[number] = Hints {
+                address,
+                ..Hints::default()
+            };
+            number
+        }) as u8
+    }
+
+    pub fn note_completion(&mut self, list: u8, place: u32) {
+        self.hints[usize::from(list)].completed.push_back(place);
+    }
+}
+
+/// `count` requests at `address`. `look` gives the one at a place, or `None` for a null handle.
 pub struct LongList<'a, F> {
     pub engine: &'a Engine,
     pub count: usize,
+    pub address: usize,
     pub look: F,
 }
 
@@ -108,7 +138,8 @@ impl<F: Fn(usize) -> Result<Option<(RequestId, RequestState)>>> LongList<'_, F> 
     }
 
     fn hints<T>(&self, act: impl FnOnce(&mut Hints) -> T) -> T {
-        act(&mut self.engine.exchange.borrow_mut().requests.hints)
+        let lists = &mut self.engine.exchange.borrow_mut().requests.lists;
+        act(&mut lists.hints[usize::from(lists.number_of(self.address))])
     }
 
     fn follow_hints(&self) -> Result<Option<Found>> {
@@ -148,9 +179,11 @@ impl<F: Fn(usize) -> Result<Option<(RequestId, RequestState)>>> LongList<'_, F> 
                 Found::Complete(place, id)
             }
             Some((id, RequestState::Pending)) => {
-                let waiter = &mut self.engine.exchange.borrow_mut().requests[id].waiter;
+                let requests = &mut self.engine.exchange.borrow_mut().requests;
+                let list = requests.lists.number_of(self.address);
+                let waiter = &mut requests[id].waiter;
                 if !matches!(waiter, Some(Waiter::Task(_))) {
-                    *waiter = Some(Waiter::List(place as u32));
+                    *waiter = Some(Waiter::List(list, place as u32));
                 }
                 Found::OnlyPending
             }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use weft_datatype::Buffer;
 use weft_transport::{Remote, Token};
 
-use super::lists::Hints;
+use super::lists::KnownLists;
 use crate::p2p::{Charge, Envelope, PartitionedReceive, PartitionedSend, Way};
 use crate::progress::{Task, TaskId};
 use crate::{Comm, Error, Mode, Result, Status, error};
@@ -91,8 +91,8 @@ pub enum Recipe {
 #[derive(Clone, Copy)]
 pub enum Waiter {
     Task(TaskId),
-    /// The search of a long list, which saw the request at this place.
-    List(u32),
+    /// The search of the long list with this number, which saw the request at this place.
+    List(u8, u32),
 }
 
 /// What few requests need.
@@ -223,7 +223,7 @@ pub struct Requests {
     free: usize,
     /// Tasks whose transfers have completed.
     pub woken: Vec<TaskId>,
-    pub hints: Hints,
+    pub lists: KnownLists,
     pub retired: Vec<Remains>,
     /// Grows with every completion, and with every other sign of life.
     pub activity: u64,
@@ -366,7 +366,7 @@ impl Requests {
         }
         match self[id].waiter.take() {
             Some(Waiter::Task(task)) => self.woken.push(task),
-            Some(Waiter::List(place)) => self.hints.completed.push_back(place),
+            Some(Waiter::List(list, place)) => self.lists.note_completion(list, place),
             None => {}
         }
     }

@@ -87,6 +87,8 @@ fn declaration(specific: Specific, parameter: &Parameter) -> String {
     let is_array = parameter.length.is_some();
     let shape = if is_array { "(*)" } else { "" };
     let intent = match (parameter.direction, kind.form) {
+        // The standard has INTENT(IN), by which gfortran misses what a callback stores there.
+        _ if role == "adapted" => ", target",
         (Direction::In, _) if !parameter.mutable => ", intent(in)",
         (Direction::Out, Form::Integer | Form::Handle | Form::Request) if !is_array && f08 => {
             ", intent(out)"

@@ -33,6 +33,11 @@ pub(super) enum Need {
         step: u64,
         writers: Range<u32>,
     },
+    /// The same of one writer, or else that it has left the run.
+    Answer {
+        step: u64,
+        writer: u32,
+    },
 }
 
 impl<'a> Team<'a> {
@@ -151,6 +156,14 @@ impl Run<'_> {
         Ok(self.board.note(writer, step))
     }
 
+    /// [`Self::await_note`]. None if the writer, which expected a shorter block, has left the run.
+    pub async fn await_answer(&self, step: u64, writer: u32) -> Result<Option<Span>> {
+        if self.look_for_notes(step, writer..writer + 1).is_err() {
+            self.wait(Need::Answer { step, writer }).await?;
+        }
+        Ok((self.board.has_posted(writer, step)).then(|| self.board.note(writer, step)))
+    }
+
     /// A note that was awaited, on whose length all ranks must agree.
     #[inline(always)]
     pub fn note_of_len(&self, step: u64, writer: u32, len: usize) -> Result<Span> {
@@ -168,6 +181,11 @@ impl Run<'_> {
     fn is_met(&self, need: &Need) -> bool {
         match need {
             Need::Room(step) => self.board.all_finished(*step),
+            // Acquire: as in `is_contradicted`.
+            &Need::Answer { step, writer } => {
+                self.board.has_posted(writer, step)
+                    || self.board.status(writer).finished.load(Acquire) >= self.last
+            }
             Need::Notes { step, writers } => self.first_missing(*step, writers.clone()).is_none(),
         }
     }

@@ -9,11 +9,11 @@ use bytemuck::{Pod, Zeroable};
 use smallvec::{SmallVec, smallvec};
 
 use super::run::{Run, different_roots};
-use crate::Result;
 use crate::coll::exchange::Exchange;
 use crate::coll::span::{self, Pieces, Span};
 use crate::coll::team::{Team, Transfers};
 use crate::coll::{Algorithm, Collective, Partition, Reduction};
+use crate::{Error, Result, error};
 
 /// A share of a copy that is shorter than this is not worth its system call.
 const SHORTEST_SHARE: usize = 8 << 10;
@@ -40,6 +40,18 @@ struct Operands {
 /// Ranks compare their roots before they touch each other's memory.
 fn root_number(root: Option<u32>) -> usize {
     root.map_or(usize::MAX, |root| root as usize)
+}
+
+/// Why a peer has left the run without a word about a block, which this rank may have `sent` it.
+#[cold]
+fn unexpected(peer: u32, sent: Option<usize>) -> Error {
+    match sent {
+        Some(len) => error!(
+            Truncate,
+            "rank {peer} expects less than the {len} bytes for it"
+        ),
+        None => span::different_calls(),
+    }
 }
 
 /// Who gets the part of a result that a rank computes.
@@ -181,8 +193,11 @@ impl Team<'_> {
                 reporters.push((peer, sends));
                 continue;
             }
-            run.await_note(places, peer).await?;
             // No error may end the call before the reports: others may be copying into its buffers.
+            if run.await_answer(places, peer).await?.is_none() {
+                outcome = Err(unexpected(peer, sends.then_some(block.len())));
+                continue;
+            }
             let table_len = (size as usize + 1) * size_of::<Place>();
             let Ok(table) = run.note_of_len(places, peer, table_len) else {
                 outcome = Err(span::different_calls());
@@ -243,7 +258,10 @@ impl Team<'_> {
             .map(|&peer| (peer, copies_as_sender))
             .collect();
         for (peer, sends) in reporters {
-            let report = run.await_note(reports, peer).await?;
+            let Some(report) = run.await_answer(reports, peer).await? else {
+                outcome = Err(unexpected(peer, sends.then(|| exchange.send.len_of(peer))));
+                continue;
+            };
             let names_me =
                 (0..report.len / size_of::<u32>()).any(|index| report.read::<u32>(index) == me);
             if names_me && !resent.contains(&(peer, sends)) {

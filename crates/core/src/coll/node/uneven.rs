@@ -52,7 +52,7 @@ impl Entry {
 }
 
 impl Post<'_> {
-    /// A longer message may wait for its receiver, so its ranks first compare their roots.
+    /// A longer message may wait for its receiver, so its ranks first find that they agree.
     const UNCHECKED: usize = 256 << 10;
 
     #[inline(always)]
@@ -66,7 +66,7 @@ impl Post<'_> {
     fn is_mailed(&self, len: usize) -> bool {
         !self.is_short(len)
             && self.team.plan.pick(self.collective, len) != Algorithm::SingleCopy
-            && (self.exchange.root.is_none() || len <= Self::UNCHECKED)
+            && len <= Self::UNCHECKED
     }
 
     /// Plays this script, and moves the long blocks too.
