@@ -201,6 +201,7 @@ fn a_long_list_is_read_once_for_all_of_its_completions() {
             Ok(Some((id, engine.request_state(id)?)))
         };
         let list = LongList {
+            address: 1,
             engine,
             count: COUNT,
             look,
