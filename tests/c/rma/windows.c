@@ -211,7 +211,8 @@ static void a_forked_child_writes_to_its_own_copy(void)
         if (child == 0) {
             CHECK_PATTERN(memory, bytes, 1);
             fill_pattern(memory, bytes, 2);
-            _exit(0);
+            /* At an exit, valgrind would report the memory of the threads that a fork leaves behind. */
+            _exit(execlp("true", "true", NULL));
         }
         waitpid(child, &status, 0);
         CHECK_EQ(status, 0);

@@ -28,6 +28,8 @@ struct Cost {
 fn cost(ranks: u32, program: &impl AsyncFn(Rc<Comm>)) -> Cost {
     let mut sim = Sim::new(ranks);
     sim.node_of = Rc::new(|rank| rank / RANKS_PER_NODE);
+    // A fetch counts for its receiver, whose traffic would then mix what it sends and what it gets.
+    sim.fabric.remote_memory = false;
     let (outcome, heap) = heap::peak_of(|| sim.run(program));
     let traffic = || outcome.traffic.iter();
     Cost {
