@@ -8,6 +8,8 @@
 
 /* Empty, tiny, buffered, in pieces, and far beyond any eager limit. */
 enum { LARGE = AMOUNT(3000001, 300001) };
+/* More than shared memory takes at once, however light the test. */
+enum { OFFERED = 3000001 };
 static const int sizes[] = {0, 1, 200, 5000, 70001, LARGE};
 #define FOR_EACH_SIZE(bytes) \
     for (int bytes, nth_ = 0; nth_ < LENGTH(sizes) && (bytes = sizes[nth_], true); nth_++)

@@ -70,15 +70,15 @@ static void callbacks_run_as_the_program_communicates(void)
     listen_to("message_offered", &log);
     OK(MPI_T_source_get_timestamp(0, &before));
     if (world_rank == 0) {
-        send_pattern(LARGE, 1, 0);
+        send_pattern(OFFERED, 1, 0);
         OK(MPI_T_source_get_timestamp(0, &after));
-        CHECK(log.events == 1 && log.elements[0] == 1 && log.elements[1] == LARGE);
+        CHECK(log.events == 1 && log.elements[0] == 1 && log.elements[1] == OFFERED);
         CHECK(before <= log.time && log.time <= after);
     } else {
-        receive_pattern(LARGE, 0, 0);
+        receive_pattern(OFFERED, 0, 0);
     }
     stop_listening(&log);
-    (world_rank == 0 ? send_pattern : receive_pattern)(LARGE, 1 - world_rank, 0);
+    (world_rank == 0 ? send_pattern : receive_pattern)(OFFERED, 1 - world_rank, 0);
     CHECK_EQ(log.events, world_rank == 0);
     CHECK_EQ(MPI_T_event_handle_free(log.registration, &log, on_free), MPI_T_ERR_INVALID_HANDLE);
 }

@@ -81,7 +81,7 @@ static void levels_follow_the_queues(void)
 
 static void pass_long_message(void)
 {
-    (world_rank == 0 ? send_pattern : receive_pattern)(LARGE, 1 - world_rank, 1);
+    (world_rank == 0 ? send_pattern : receive_pattern)(OFFERED, 1 - world_rank, 1);
 }
 
 static void sums_count_while_started(void)
@@ -97,7 +97,7 @@ static void sums_count_while_started(void)
     OK(MPI_T_pvar_stop(session, offers));
     pass_long_message();
     CHECK_EQ(value(offers), world_rank == 0);
-    CHECK_EQ(value(fetched) + value(streamed), world_rank == 0 ? 0 : 2 * LARGE);
+    CHECK_EQ(value(fetched) + value(streamed), world_rank == 0 ? 0 : 2 * OFFERED);
 
     /* More than the credit that a sender starts with. */
     unsigned long long number = 5;

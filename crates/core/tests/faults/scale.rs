@@ -30,6 +30,8 @@ fn cost(ranks: u32, program: &impl AsyncFn(Rc<Comm>)) -> Cost {
     sim.node_of = Rc::new(|rank| rank / RANKS_PER_NODE);
     // A fetch counts for its receiver, whose traffic would then mix what it sends and what it gets.
     sim.fabric.remote_memory = false;
+    // As on a real network. Each message beyond the eager limit counts as three.
+    sim.fabric.max_payload = 64 << 10;
     let (outcome, heap) = heap::peak_of(|| sim.run(program));
     let traffic = || outcome.traffic.iter();
     Cost {
