@@ -191,8 +191,9 @@ fn a_window() {
 
 /// As a server's list: one receive at a time completes, anywhere, and another takes its place.
 #[test]
-fn a_long_list_is_read_once_for_all_of_its_completions() {
+fn two_long_lists_are_read_once_for_all_of_their_completions() {
     const COUNT: usize = 20_000;
+    const HALF: usize = COUNT / 2;
     Sim::new(1).run(async |world| {
         let (engine, me, nothing) = (world.engine(), Peer::Rank(0), Buffer::bytes(&0, 0));
         // SAFETY: the buffer is empty.
@@ -204,11 +205,11 @@ fn a_long_list_is_read_once_for_all_of_its_completions() {
             let id = requests[place].get();
             Ok(Some((id, engine.request_state(id)?)))
         };
-        let list = LongList {
-            address: 1,
+        let list_from = |first: usize| LongList {
             engine,
-            count: COUNT,
-            look,
+            count: HALF,
+            address: std::ptr::from_ref(&requests[first]).addr(),
+            look: move |place| look(first + place),
         };
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..COUNT {
@@ -217,12 +218,12 @@ fn a_long_list_is_read_once_for_all_of_its_completions() {
             let send =
                 unsafe { world.start_send(nothing.clone(), me, tag as i32, Mode::Synchronous) };
             engine.completion(send.unwrap()).await.unwrap();
-            let Ok(Found::Complete(place, id)) = list.poll() else {
+            let Ok(Found::Complete(place, id)) = list_from(tag / HALF * HALF).poll() else {
                 panic!("tag {tag} was not found");
             };
-            assert_eq!(place, tag);
+            assert_eq!(place, tag % HALF);
             engine.finish(id);
-            requests[place].set(post(tag).unwrap());
+            requests[tag].set(post(tag).unwrap());
         }
         // One lap, and for each call the last find and the new one.
         assert!(looks.get() <= COUNT + 2 * COUNT, "{looks:?}");
