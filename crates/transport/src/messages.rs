@@ -136,7 +136,8 @@ pub trait Transport {
     /// Gives back the last polled message. Sending is allowed before this; polling is not.
     fn release(&mut self);
 
-    /// Prepares to sleep: the descriptor becomes readable when there is work.
+    /// Prepares to sleep: the descriptor becomes readable when there is work, which may be only a
+    /// chore of the transport's that gives no event.
     ///
     /// The caller polls once more before it sleeps. Work that races with this call may miss the
     /// descriptor, so the first sleep after it must be short.

@@ -1,7 +1,8 @@
 //! The tests that every transport must pass. [`contract_tests!`](crate::contract_tests) makes them.
 
 use std::collections::VecDeque;
-use std::os::fd::BorrowedFd;
+use std::os::fd::{BorrowedFd, RawFd};
+use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 
@@ -26,14 +27,21 @@ macro_rules! contract_tests {
     };
 }
 
-/// How often a test polls for something that must come before it fails.
-const PATIENCE: usize = 10_000_000;
+/// How long a test polls for something that must come before it fails.
+const PATIENCE: Duration = Duration::from_secs(120);
+/// More messages than any link holds.
+const FLOOD: u32 = 10_000_000;
+/// How often in a row a device's chores may wake a sleeper. More would keep it from resting.
+const FALSE_ALARMS: usize = 20;
 
 /// Endpoints of one job, all driven by the calling thread. Endpoint `i` is `Process(i)`.
 pub struct Bed {
     pub endpoints: Vec<Box<dyn Transport>>,
     /// Lets time pass.
     pub tick: Box<dyn Fn()>,
+    /// A device or a library works between the calls. Its acknowledgements and timers can wake a
+    /// sleeper, and a link has room again only some time after its messages are received.
+    pub has_chores: bool,
 }
 
 pub type MakeBed<'a> = &'a dyn Fn(u32) -> Bed;
@@ -53,6 +61,19 @@ fn pattern(seed: u32, len: usize) -> Vec<u8> {
     let mut bytes = vec![0; len];
     fastrand::Rng::with_seed(seed.into()).fill(&mut bytes);
     bytes
+}
+
+/// An item for each try, until [`PATIENCE`] has run out.
+fn tries() -> impl Iterator<Item = ()> {
+    let start = Instant::now();
+    std::iter::repeat(()).take_while(move |()| start.elapsed() < PATIENCE)
+}
+
+fn rings_within(bell: RawFd, milliseconds: u64) -> bool {
+    // SAFETY: the transport keeps the descriptor open while it is armed.
+    let bell = unsafe { BorrowedFd::borrow_raw(bell) };
+    let timeout = Timespec::try_from(Duration::from_millis(milliseconds)).unwrap();
+    rustix::event::poll(&mut [PollFd::new(&bell, PollFlags::IN)], Some(&timeout)).unwrap() == 1
 }
 
 impl Bed {
@@ -84,6 +105,30 @@ impl Bed {
         sent.is_ok()
     }
 
+    /// Sends on a link whose messages have all been received.
+    fn send(&mut self, to: usize, message: Sent) {
+        let mut tries = tries();
+        while !self.try_send(to, message) {
+            let may_clear = self.has_chores && tries.next().is_some();
+            assert!(may_clear, "an empty link refuses {message:?}");
+            self.step();
+            assert!(self.endpoints[message.0].poll().is_none());
+        }
+    }
+
+    /// Arms a rank that has no message, as a wait does, and gives its descriptor once it is silent.
+    fn fall_asleep(&mut self, rank: usize) -> RawFd {
+        for _ in 0..=if self.has_chores { FALSE_ALARMS } else { 0 } {
+            let bell = self.endpoints[rank].arm();
+            assert_eq!(self.try_receive(rank), None);
+            if !rings_within(bell, 0) {
+                return bell;
+            }
+            self.endpoints[rank].disarm();
+        }
+        panic!("the descriptor is readable with no work");
+    }
+
     /// Checks the content of the next message, if there is one.
     fn try_receive(&mut self, rank: usize) -> Option<Sent> {
         self.step();
@@ -103,13 +148,12 @@ impl Bed {
     }
 
     fn receive(&mut self, rank: usize) -> Sent {
-        let mut tries = 0..PATIENCE;
-        let received = tries.find_map(|_| self.try_receive(rank));
+        let received = tries().find_map(|()| self.try_receive(rank));
         received.expect("a message arrives")
     }
 
     fn next_event(&mut self, rank: usize) -> Event {
-        let event = (0..PATIENCE).find_map(|_| {
+        let event = tries().find_map(|()| {
             self.step();
             self.endpoints[rank].poll()
         });
@@ -137,7 +181,7 @@ pub fn every_length_arrives_whole(bed: MakeBed) {
         for (from, to) in [(0, 1), (1, 0), (1, 0), (0, 0), (0, 1)] {
             let message = (from, len as u32, len);
             if bed.reaches(from, to) {
-                assert!(bed.try_send(to, message));
+                bed.send(to, message);
                 assert_eq!(bed.receive(to), message);
             }
         }
@@ -187,11 +231,11 @@ pub fn random_traffic(bed: MakeBed, seed: u64, ranks: usize, steps: u32) {
 pub fn a_full_link_recovers(bed: MakeBed) {
     let mut bed = bed(2);
     for len in [0, 200, bed.max_payload()] {
-        let refused = (0..PATIENCE as u32).find(|&number| !bed.try_send(1, (0, number, len)));
+        let refused = (0..FLOOD).find(|&number| !bed.try_send(1, (0, number, len)));
         for number in 0..refused.expect("a link is bounded") {
             assert_eq!(bed.receive(1), (0, number, len));
         }
-        assert!(bed.try_send(1, (0, 7, len)));
+        bed.send(1, (0, 7, len));
         assert_eq!(bed.receive(1), (0, 7, len));
     }
 }
@@ -213,24 +257,13 @@ pub fn a_busy_peer_starves_nobody(bed: MakeBed) {
 
 pub fn a_message_wakes_a_sleeper(bed: MakeBed) {
     let mut bed = bed(2);
-    let readable = |fd, milliseconds: i64| {
-        // SAFETY: the transport keeps the descriptor open while it is armed.
-        let fd = unsafe { BorrowedFd::borrow_raw(fd) };
-        let timeout = Timespec {
-            tv_sec: 0,
-            tv_nsec: milliseconds * 1_000_000,
-        };
-        rustix::event::poll(&mut [PollFd::new(&fd, PollFlags::IN)], Some(&timeout)).unwrap() == 1
-    };
     for number in 0..3 {
-        let bell = bed.endpoints[1].arm();
-        assert_eq!(bed.try_receive(1), None);
-        assert!(!readable(bell, 0));
+        let bell = bed.fall_asleep(1);
         assert!(bed.try_send(1, (0, number, 8)));
         // The sender may need several steps to make its connection.
         assert!((0..3000).any(|_| {
             bed.endpoints[0].flush();
-            readable(bell, 10)
+            rings_within(bell, 10)
         }));
         bed.endpoints[1].disarm();
         assert_eq!(bed.receive(1), (0, number, 8));

@@ -12,6 +12,7 @@ fn bed(ranks: u32) -> Bed {
     Bed {
         endpoints: (0..ranks).map(endpoint).collect(),
         tick: Box::new(move || fabric.tick()),
+        has_chores: false,
     }
 }
 

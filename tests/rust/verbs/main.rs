@@ -17,6 +17,7 @@ fn bed(limits: Limits) -> impl Fn(u32) -> Bed {
     move |size| Bed {
         endpoints: Vec::from_iter(open(size, limits).into_iter().map(|it| Box::new(it) as _)),
         tick: Box::new(|| ()),
+        has_chores: true,
     }
 }
 

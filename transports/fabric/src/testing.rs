@@ -30,5 +30,6 @@ pub fn bed(size: u32, open: impl Fn() -> io::Result<Opened>) -> Bed {
     Bed {
         endpoints: endpoints.collect(),
         tick: Box::new(|| ()),
+        has_chores: true,
     }
 }

@@ -8,6 +8,7 @@ fn bed(ranks: u32) -> Bed {
     Bed {
         endpoints: node::open(ranks).into_iter().map(boxed).collect(),
         tick: Box::new(|| ()),
+        has_chores: false,
     }
 }
 

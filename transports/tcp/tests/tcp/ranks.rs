@@ -86,6 +86,7 @@ pub fn bed(ranks: u32) -> Bed {
     Bed {
         endpoints: ranks.into_iter().map(open).collect(),
         tick: Box::new(|| ()),
+        has_chores: false,
     }
 }
 
