@@ -3,6 +3,7 @@
 
 use std::time::{Duration, Instant};
 
+use weft_fabric::testing;
 use weft_transport::suite::{Bed, random_traffic};
 use weft_transport::{Event, Opened, Process, Span, Started, Token, Transport};
 
@@ -13,7 +14,7 @@ fn has_device() -> bool {
     std::path::Path::new("/sys/class/infiniband/rxe0").exists()
 }
 
-fn open(transport: &str, job_size: u32) -> std::io::Result<Opened> {
+fn open(transport: &str, job_size: u32, seconds: u64) -> std::io::Result<Opened> {
     let (needs_rdma, cache) = (false, weft_registration::Limits::up_to(64 << 20));
     match transport {
         "ucx" => weft_ucx::open(weft_ucx::Config {
@@ -27,14 +28,14 @@ fn open(transport: &str, job_size: u32) -> std::io::Result<Opened> {
             spans_nodes: false,
             needs_rdma,
             choose_device: &|_| 0,
-            timeout: Duration::from_secs(if has_device() { 8 } else { 30 }),
+            timeout: Duration::from_secs(seconds),
             cache,
         }),
     }
 }
 
-fn a_peer_that_goes_mid_transfer_is_reported(bed: &dyn Fn(u32) -> Bed) {
-    let mut ranks = bed(2).endpoints;
+fn a_peer_that_goes_mid_transfer_is_reported(bed: Bed) {
+    let mut ranks = bed.endpoints;
     let len = if has_device() { 4 << 20 } else { 32 << 20 };
     let (theirs, mut mine) = (vec![1u8; len], vec![0u8; len]);
     let link = ranks[0].connect(Process(1)).unwrap();
@@ -76,7 +77,8 @@ fn main() {
     let [transport, steps] = &arguments[..] else {
         panic!("give ucx or ofi, and a number of steps");
     };
-    let bed = |size| weft_fabric::testing::bed(size, || open(transport, size));
+    let bed_with = |size, seconds| testing::bed(size, || open(transport, size, seconds));
+    let bed = |size| bed_with(size, 30);
     for (name, test) in weft_transport::contract_tests!(@list) {
         println!("{name}");
         match name {
@@ -85,6 +87,8 @@ fn main() {
             _ => test(&bed),
         }
     }
-    a_peer_that_goes_mid_transfer_is_reported(&bed);
+    // On a device the report comes only once the time limit has passed.
+    let seconds = if has_device() { 8 } else { 30 };
+    a_peer_that_goes_mid_transfer_is_reported(bed_with(2, seconds));
     println!("all passed");
 }

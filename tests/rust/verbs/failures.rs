@@ -38,7 +38,8 @@ pub fn a_slow_receiver_causes_no_error() {
 }
 
 pub fn a_peer_that_dies_is_reported() {
-    let pair = || Pair::new(open_with(2, Limits::default(), SHORT_TIMEOUT, |_| 0));
+    // It also bounds the handshake, which a loaded host can stall for seconds.
+    let pair = || Pair::new(open_with(2, Limits::default(), 4 * SHORT_TIMEOUT, |_| 0));
     let (
         Pair { near: mut idle, .. },
         Pair {

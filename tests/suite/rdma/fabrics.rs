@@ -79,7 +79,8 @@ pub fn add(batch: &mut Batch) {
         .job(2)
         .args(["flood_a_sleeper"]);
     let job = on_the_device(job).env("WEFT_TRANSPORTS", "ofi");
-    batch.add_passing("ofi: a flood", job.env("WEFT_OFI_TIMEOUT", "4"));
+    // The receiver sleeps past this limit, which also bounds its first connection.
+    batch.add_passing("ofi: a flood", job.env("WEFT_OFI_TIMEOUT", "12"));
     choices(batch);
 }
 

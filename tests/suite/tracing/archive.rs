@@ -31,7 +31,7 @@ fn the_other_suites_programs_pass_and_leave_valid_archives() {
 fn a_spawned_job_has_an_archive_of_its_own() {
     run("build processes/spawn
          mpiexec --trace t -n 3 ./spawn each_program_gets_its_words_and_hints
-         until [ -e t/spawned-*/traces.otf2 ]; do sleep 0.05; done
+         until [ -s t/spawned-*/traces.otf2 ]; do sleep 0.05; done
          valid t; valid t/spawned-*")
     .succeeded();
 }
