@@ -63,18 +63,23 @@ twin_tests!(
     rma_errors
 );
 
+/// `job` is `checker/cycle.c` on 12 ranks.
+pub fn finds_the_cycle(job: Job) {
+    let finished = checked(job).run().failed();
+    let mut finished = finished.reported("weft check: error: deadlock: ");
+    for (rank, next) in [(9, 10), (10, 11), (11, 9)] {
+        finished = finished.reported(&format!(
+            "MPI_Recv on rank {rank} (cycle.c:24) waits for a message from rank {next} with tag 4"
+        ));
+    }
+}
+
 #[test]
 fn a_cycle_is_found_among_other_ranks_and_idle_threads() {
     for program in Program::for_each_abi("checker/cycle.c") {
         for transports in ["shm", "tcp"] {
-            let job = checked(program.job(12)).env("WEFT_TRANSPORTS", transports);
-            let job = job.env("WEFT_TCP_INTERFACES", "lo");
-            let mut finished = job.run().failed().reported("weft check: error: deadlock: ");
-            for (rank, next) in [(9, 10), (10, 11), (11, 9)] {
-                finished = finished.reported(&format!(
-                    "MPI_Recv on rank {rank} (cycle.c:24) waits for a message from rank {next} with tag 4"
-                ));
-            }
+            let job = program.job(12).env("WEFT_TRANSPORTS", transports);
+            finds_the_cycle(job.env("WEFT_TCP_INTERFACES", "lo"));
         }
     }
 }

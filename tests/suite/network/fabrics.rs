@@ -110,6 +110,14 @@ fn signals_stay_with_the_program() {
 }
 
 #[test]
+fn the_checker_does_not_take_a_librarys_threads_for_the_programs() {
+    let program = Program::new("checker/cycle.c");
+    for library in Library::all() {
+        crate::check::finds_the_cycle(library.carry(program.job(12)));
+    }
+}
+
+#[test]
 fn weft_info_names_the_library_or_why_it_cannot_open() {
     let info = || Job::new(installed("bin/weft"), 1).args(["info"]);
     for library in Library::all() {

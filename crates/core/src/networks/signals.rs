@@ -11,7 +11,18 @@ use crate::progress::with_signals_blocked;
 const SIGNALS: std::ops::Range<i32> = 1..32;
 
 /// Runs `start`. Threads that it makes take no signals, and handlers that it sets are undone.
+///
+/// They also inherit a name by which the checker knows that they are not the program's.
 pub fn sparing_signals<T>(start: impl FnOnce() -> T) -> T {
+    let name = rustix::thread::name();
+    // Without the name, only the checker is less sure.
+    let _ = rustix::thread::set_name(c"weft-fabric");
+    let started = restoring_handlers(start);
+    let _ = name.and_then(|name| rustix::thread::set_name(&name));
+    started
+}
+
+fn restoring_handlers<T>(start: impl FnOnce() -> T) -> T {
     // SAFETY: zeros are valid for both structures, and only what was read is written back.
     with_signals_blocked(|| unsafe {
         let handler_of = |signal| {

@@ -8,12 +8,12 @@ pub type ThreadId = i32;
 /// How many there are. The C library lets no thread block the two that follow them.
 const STANDARD_SIGNALS: u32 = 31;
 
-/// Whether a thread is the library's: those are named `weft-*`, and block all signals. The
-/// program's inherit its executable's name, which may start alike.
+/// Whether a thread is the library's: those are named `weft-*`, or `async` by UCX, and block all
+/// signals. The program's inherit its executable's name, which may start alike.
 fn is_own(status: &str) -> bool {
     let unblockable = 1 << (libc::SIGKILL - 1) | 1 << (libc::SIGSTOP - 1);
     let blocked = field(status, "SigBlk:").and_then(hexadecimal);
-    field(status, "Name:").is_some_and(|name| name.starts_with("weft-"))
+    field(status, "Name:").is_some_and(|name| name.starts_with("weft-") || name == "async")
         && blocked.is_some_and(|set| (set | unblockable).trailing_ones() >= STANDARD_SIGNALS)
 }
 
