@@ -28,6 +28,7 @@ program sections
 #endif
   call polymorphism()
   call refusals()
+  call counts_beyond_the_section()
   call large_counts()
   call end_checks()
 contains
@@ -296,6 +297,41 @@ contains
     CHECK(class_of(e) == MPI_ERR_BUFFER)
     call MPI_Win_fence(0, window)
     call MPI_Win_free(window)
+  end subroutine
+
+  ! Every rank makes the same mistake, so none waits for another.
+  subroutine counts_beyond_the_section()
+    type(MPI_Comm) :: comm
+    type(MPI_Request) :: request
+    type(MPI_Datatype) :: backwards, unused
+    integer :: ranks, whole(4 * n)
+    call MPI_Comm_dup(MPI_COMM_WORLD, comm)
+    call MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN)
+    call MPI_Comm_size(comm, ranks)
+    call MPI_Type_create_resized(MPI_INTEGER, 0_aint, -4_aint, backwards)
+    call MPI_Type_commit(backwards)
+    field = rank
+    whole = rank
+    call MPI_Recv(field(1, :, 1), n + 1, MPI_INTEGER, left, 0, comm, MPI_STATUS_IGNORE, e)
+    CHECK(class_of(e) == MPI_ERR_BUFFER)
+    call MPI_Send(field(1, :, 1), 2, backwards, right, 0, comm, e)
+    CHECK(class_of(e) == MPI_ERR_BUFFER)
+    call MPI_Irecv(field(1, :, 1), n + 1, MPI_INTEGER, left, 0, comm, request, e)
+    CHECK(class_of(e) == MPI_ERR_BUFFER)
+    call MPI_Ibcast(field(1, :, 1), n + 1, MPI_INTEGER, 0, comm, request, e)
+    CHECK(class_of(e) == MPI_ERR_BUFFER)
+    call MPI_Allreduce(whole, field(1, :, 1), n + 1, MPI_INTEGER, MPI_SUM, comm, e)
+    CHECK(class_of(e) == MPI_ERR_BUFFER)
+    call MPI_Allgather(whole, 1, MPI_INTEGER, field(1, :ranks - 1, 1), 1, MPI_INTEGER, comm, e)
+    CHECK(class_of(e) == MPI_ERR_BUFFER)
+    CHECK(all(field == rank))
+    ! Only the root's receive arguments count.
+    unused = MPI_DATATYPE_NULL
+    if (rank == 0) unused = MPI_INTEGER
+    call MPI_Gather(rank, 1, MPI_INTEGER, field(1, :ranks, 1), merge(1, 99, rank == 0), unused, 0, comm)
+    CHECK(sum(field - rank) == merge(ranks * (ranks - 1) / 2, 0, rank == 0))
+    call MPI_Type_free(backwards)
+    call MPI_Comm_free(comm)
   end subroutine
 
   subroutine large_counts()

@@ -60,13 +60,18 @@ impl Choice {
     }
 
     /// For a blocking or collective call. The copy is written back if the call has `written` it.
+    /// `elements` gives the count and datatype that it must have room for.
     #[inline(always)]
-    pub unsafe fn copied(place: Place, written: bool) -> Self {
+    pub unsafe fn copied(
+        place: Place,
+        written: bool,
+        elements: impl FnOnce() -> (i64, usize),
+    ) -> Self {
         // SAFETY: see the crate.
         unsafe {
             match Array::at(place).dense() {
                 Some(address) => Self::at(sentinels::buffer(address), 0, 0),
-                None => Self::stand_in(place, None, Some(written)),
+                None => Self::stand_in(place, elements(), false, Some(written)),
             }
         }
     }
@@ -85,39 +90,39 @@ impl Choice {
         unsafe {
             match Array::at(place).dense() {
                 Some(address) => Self::at(sentinels::buffer(address), count, datatype),
-                None => Self::stand_in(place, Some((count, datatype)), may_copy.then_some(written)),
+                None => Self::stand_in(place, (count, datatype), true, may_copy.then_some(written)),
             }
         }
     }
 
-    /// Tries a datatype if there are `elements`, and then a copy if `written` says of what kind.
+    /// Tries a datatype if the call `is_typed`, and then a copy if `written` says of what kind.
     #[cold]
     #[inline(never)]
     unsafe fn stand_in(
         place: Place,
-        elements: Option<(i64, usize)>,
+        (count, datatype): (i64, usize),
+        is_typed: bool,
         written: Option<bool>,
     ) -> Self {
-        let (count, datatype) = elements.unwrap_or_default();
         // SAFETY: see the crate.
         let (first, section) = unsafe { (first_element(place), gaps(place)) };
         let mut choice = Self::at(sentinels::buffer(first), count, datatype);
-        let Some(section) = section.ok().filter(|_| elements.is_none() || count > 0) else {
+        let Some(section) = section.ok().filter(|_| !is_typed || count > 0) else {
             return choice;
         };
-        let described = elements.and_then(|_| section.datatype(count as usize, datatype));
-        let stand_in = match (described, written) {
+        let described = is_typed.then(|| section.datatype(count as usize, datatype));
+        let stand_in = match (described.flatten(), written) {
             (Some(described), _) => {
                 (choice.count, choice.datatype) = (1, described.0);
                 StandIn::Datatype(described)
             }
-            (None, Some(written)) => {
+            (None, Some(written)) if !section.is_overrun_by(count, datatype) => {
                 // SAFETY: the program keeps the array until the operation is complete.
                 let mut copy = unsafe { Copy::new(section, written) };
                 choice.address = copy.address();
                 StandIn::Copy(copy)
             }
-            (None, None) => return Self::at(refused(), count, datatype),
+            (None, _) => return Self::at(refused(), count, datatype),
         };
         choice.stand_in = Some(Box::new(stand_in));
         choice

@@ -19,12 +19,17 @@ pub unsafe fn is_root(root: Place, comm: Place) -> bool {
     unsafe { ask(PMPI_Comm_rank, comm) == int(root) }
 }
 
+pub unsafe fn is_inter(comm: Place) -> bool {
+    // SAFETY: see the crate.
+    unsafe { ask(PMPI_Comm_test_inter, comm) != 0 }
+}
+
 pub unsafe fn peers(comm: Place) -> i64 {
     // SAFETY: see the crate.
     unsafe {
-        match ask(PMPI_Comm_test_inter, comm) {
-            0 => ask(PMPI_Comm_size, comm),
-            _ => ask(PMPI_Comm_remote_size, comm),
+        match is_inter(comm) {
+            false => ask(PMPI_Comm_size, comm),
+            true => ask(PMPI_Comm_remote_size, comm),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Array sections with gaps: their copies, and the datatypes that describe them.
 
 use std::iter::zip;
+use std::ops::Range;
 
 use crate::Place;
 use crate::arguments::{Handles, place_of};
@@ -86,6 +87,17 @@ impl Section {
         });
     }
 
+    /// Whether some of `count` elements of `datatype` would lie outside the packed section.
+    pub fn is_overrun_by(&self, count: i64, datatype: usize) -> bool {
+        let Some((extent, data)) = (count > 0).then(|| bounds(datatype)).flatten() else {
+            return false;
+        };
+        let last = extent.saturating_mul(count as isize - 1);
+        let start = data.start.saturating_add(last.min(0));
+        let end = data.end.saturating_add(last.max(0));
+        !data.is_empty() && (start < 0 || end > self.bytes() as isize)
+    }
+
     /// A committed datatype for the first `count` elements of `datatype` in the packed section.
     /// `None` if the section is too short, or if a gap could fall inside such an element.
     pub fn datatype(&self, count: usize, datatype: usize) -> Option<Datatype> {
@@ -128,15 +140,21 @@ fn for_each_run(first: Place, repeats: &[Repeat], visit: &mut impl FnMut(Place))
     }
 }
 
-/// The extent of a datatype whose data lies between 0 and that extent.
-fn tiling_extent(datatype: usize) -> Option<usize> {
+/// The extent of a datatype, and where its data lies.
+fn bounds(datatype: usize) -> Option<(isize, Range<isize>)> {
     let [mut lower, mut extent, mut start, mut len] = [0isize; 4];
     // SAFETY: each output is an `MPI_Aint`.
     let is_valid = unsafe {
         PMPI_Type_get_extent(datatype, place_of(&mut lower), place_of(&mut extent)) == 0
             && PMPI_Type_get_true_extent(datatype, place_of(&mut start), place_of(&mut len)) == 0
     };
-    (is_valid && extent > 0 && start >= 0 && start + len <= extent).then_some(extent as usize)
+    is_valid.then_some((extent, start..start + len))
+}
+
+/// The extent of a datatype whose data lies between 0 and that extent.
+fn tiling_extent(datatype: usize) -> Option<usize> {
+    let (extent, data) = bounds(datatype)?;
+    (extent > 0 && data.start >= 0 && data.end <= extent).then_some(extent as usize)
 }
 
 /// The handle of a datatype that this library made.

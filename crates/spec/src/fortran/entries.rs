@@ -201,6 +201,29 @@ impl Body {
         format!("c_{name}.load({place}, {length})")
     }
 
+    /// The count and datatype of what a buffer must hold. The count is 0 where the arguments that
+    /// give it are arrays, or may not be significant on this rank.
+    fn elements(&self, buffer: &Parameter) -> String {
+        let rest = self.specific.parameters();
+        let rest = rest.skip_while(|each| each.name != buffer.name);
+        let mut rest = rest.skip_while(|each| each.kind.form == Form::Buffer);
+        let mut next = |kind| {
+            rest.next()
+                .filter(|it| it.kind.name == kind && it.is_value())
+        };
+        let Some((count, datatype)) = next("count").zip(next("datatype")) else {
+            return "(0, 0)".to_owned();
+        };
+        let mut count = self.value(count);
+        if self.specific.role(buffer).starts_with("per_") {
+            count += &format!(".saturating_mul({})", self.length(buffer));
+        }
+        if self.find(|each| each.kind.name == "root").is_some() {
+            count = format!("if lengths::is_inter(comm) {{ 0 }} else {{ {count} }}");
+        }
+        format!("({count}, handle({}))", datatype.rust_name())
+    }
+
     /// Chooses what becomes of an array section with gaps: see the library's `choice` module.
     fn buffer(&mut self, parameter: &'static Parameter) -> String {
         let (name, place) = (parameter.name, parameter.rust_name());
@@ -213,8 +236,12 @@ impl Body {
             return format!("sentinels::{convert}({place})");
         }
         let written = parameter.direction != Direction::In;
+        let copied = format!(
+            "copied({place}, {written}, || {})",
+            self.elements(parameter)
+        );
         if !parameter.asynchronous {
-            return self.hold(parameter, &format!("Choice::copied({place}, {written})"));
+            return self.hold(parameter, &format!("Choice::{copied}"));
         }
         let specific = self.specific;
         let has =
@@ -224,7 +251,7 @@ impl Body {
         let rest = self.specific.parameters();
         let next: Vec<_> = rest.skip_while(|each| each.name != name).collect();
         let choice = match next[..] {
-            _ if is_collective => format!("copied({place}, {written})"),
+            _ if is_collective => copied,
             [_, count, datatype, ..] if count.kind.name == "count" => {
                 self.typed_buffer = Some(name);
                 let (count, datatype) = (self.value(count), datatype.rust_name());
