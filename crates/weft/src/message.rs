@@ -100,13 +100,23 @@ impl Message {
         }
     }
 
+    /// # Safety
+    /// `buffer` is writable.
+    unsafe fn finish(&self, stay: &Stay, buffer: Raw) -> Result<weft_core::Status> {
+        match self.inner.get(stay).take() {
+            // SAFETY: the caller's promise.
+            Some(message) => unsafe { message.receive(buffer) }?.into_result(),
+            None => Ok(weft_core::Status::NULL),
+        }
+    }
+
     /// Receives it into the start of `buffer`. If that is too short, it is an error (`MPI_Mrecv`).
     pub fn receive(self, buffer: &mut (impl BufferMut + ?Sized)) -> Result<Status> {
-        call("receive", |stay| {
-            // SAFETY: the buffer is borrowed until the wait has ended.
-            let request = unsafe { self.start(stay, buffer.raw_mut()) }?;
-            stay.engine().wait(request)?.into_result().map(Status::new)
+        // SAFETY: the buffer is borrowed.
+        call("receive", |stay| unsafe {
+            self.finish(stay, buffer.raw_mut())
         })
+        .map(Status::new)
     }
 
     /// Receives it, if it is a whole number of items.
@@ -116,9 +126,8 @@ impl Message {
             require_items::<T>(self.status, count)?;
             (values.try_reserve_exact(count))
                 .map_err(|_| error!(NoMem, "no memory for {count} items"))?;
-            // SAFETY: the vector has that much room, and is kept until the wait has ended.
-            let request = unsafe { self.start(stay, items(values.as_mut_ptr(), count)) }?;
-            let received = stay.engine().wait(request)?.into_result()?;
+            // SAFETY: the vector has that much room.
+            let received = unsafe { self.finish(stay, items(values.as_mut_ptr(), count)) }?;
             // SAFETY: that many items have been written, and any bytes are valid ones.
             unsafe { values.set_len(items_in::<T>(received.bytes).min(count)) };
             Ok(values)

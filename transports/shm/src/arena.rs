@@ -112,16 +112,7 @@ impl Arena {
             }
             None => self.carve(pages)?,
         };
-        let is_own = true;
-        Ok(self.hold(
-            len as u64,
-            Mapping {
-                offset,
-                raw,
-                is_own,
-            }
-            .joined(),
-        ))
+        Ok(self.hold(len as u64, Mapping::join(offset, raw, true)))
     }
 
     /// The same region, of which a forked child gets a copy.
@@ -143,15 +134,7 @@ impl Arena {
             Some(idle) => idle.raw,
             None => self.map_carved(offset, pages)?,
         };
-        Ok(self.hold(
-            len,
-            Mapping {
-                offset,
-                raw,
-                is_own,
-            }
-            .joined(),
-        ))
+        Ok(self.hold(len, Mapping::join(offset, raw, is_own)))
     }
 
     fn take_idle(&self, wanted: impl Fn(&Mapping) -> bool) -> Option<Mapping> {
@@ -220,10 +203,15 @@ impl Mapping {
     }
 
     /// Counts this rank as a user.
-    fn joined(self) -> Self {
+    fn join(offset: u64, raw: MmapRaw, is_own: bool) -> Self {
+        let mapping = Self {
+            offset,
+            raw,
+            is_own,
+        };
         // Relaxed: as for an `Arc`, another user keeps the region alive meanwhile.
-        self.users().fetch_add(1, Ordering::Relaxed);
-        self
+        mapping.users().fetch_add(1, Ordering::Relaxed);
+        mapping
     }
 }
 
