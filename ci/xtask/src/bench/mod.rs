@@ -2,10 +2,12 @@
 
 mod chart;
 mod contenders;
+mod distance;
 mod groups;
 mod isolation;
 mod library_tools;
 mod prebuilt;
+mod rounds;
 mod table;
 mod times;
 
@@ -21,6 +23,7 @@ use clap::builder::PossibleValuesParser;
 use crate::packages::{self, Sign};
 use crate::{install, workspace};
 use contenders::Contender;
+use distance::Distances;
 use groups::{GROUPS, Group, Timed};
 use library_tools::Tool;
 use table::Table;
@@ -121,51 +124,50 @@ impl Bench<'_> {
             prebuilt::prepare_applications(self.peers_folder, self.built)?;
         }
         self.weft.build(group, self.sources, self.built)?;
-        let mut weft = Times::default();
-        self.run_round(&self.weft, group, &mut weft)?;
+        // A trial tells which rows there are.
+        let mut trial = Times::default();
+        if self.options.reuse_peers {
+            self.run_round(&self.weft, group, &mut trial)?;
+        }
+        let takes_part = |peer: &&Contender| peer.takes_part_in(group);
+        let rivals: Vec<_> = self.peers.iter().filter(takes_part).collect();
+        let mut running = vec![&self.weft];
+        for &peer in &rivals {
+            let saved = self.saved_times(peer, group);
+            let is_saved = |row: &&Row| saved.median(row).is_some();
+            if !(self.options.reuse_peers && trial.rows().iter().all(is_saved)) {
+                peer.build(group, self.sources, self.built)?;
+                running.push(peer);
+            }
+        }
+
+        let (mut times, distances) = self.take_turns(group, running.len(), |turn, times| {
+            let outcome = self.run_round(running[turn], group, times);
+            // A peer's failure costs it only the rows that it did not finish.
+            if let (Err(error), 1..) = (&outcome, turn) {
+                eprintln!("{error:#}");
+                return Ok(());
+            }
+            outcome
+        })?;
+        let weft = std::mem::take(&mut times[0]);
         if weft.rows().is_empty() {
             eprintln!("No row of {} matches '{}'.", group.name, self.options.rows);
             return Ok(());
         }
 
-        let takes_part = |peer: &&Contender| peer.takes_part_in(group);
-        let rivals: Vec<_> = self.peers.iter().filter(takes_part).collect();
-        let mut running = Vec::new();
-        for &peer in &rivals {
-            let saved = self.saved_times(peer, group);
-            let is_saved = |row: &&Row| saved.median(row).is_some();
-            if !(self.options.reuse_peers && weft.rows().iter().all(is_saved)) {
-                peer.build(group, self.sources, self.built)?;
-                running.push((peer, Times::default()));
-            }
-        }
-        let some_reused = running.len() < rivals.len();
-
-        for round in 1..=self.options.rounds {
-            eprintln!("{}: round {round} of {}", group.name, self.options.rounds);
-            if round > 1 {
-                self.run_round(&self.weft, group, &mut weft)?;
-            }
-            for (peer, times) in &mut running {
-                // A peer's failure costs it only the rows that it did not finish.
-                if let Err(error) = self.run_round(peer, group, times) {
-                    eprintln!("{error:#}");
-                }
-            }
-        }
-
         let mut peers = Vec::new();
-        for peer in rivals {
-            let fresh = running.iter().find(|run| run.0.name() == peer.name());
+        for &peer in &rivals {
+            let turn = running.iter().position(|it| it.name() == peer.name());
             let mut saved = self.saved_times(peer, group);
-            if let Some((_, fresh)) = fresh {
-                saved.replace_rows(fresh);
+            if let Some(turn) = turn {
+                saved.replace_rows(&times[turn]);
                 fs::write(self.saved_path(peer, group), saved.to_string())?;
             }
-            peers.push((peer.name(), fresh.map_or(saved, |run| run.1.clone())));
+            peers.push((peer.name(), turn.map_or(saved, |it| times[it].clone())));
         }
-        self.report(&Table { group, weft, peers })?;
-        if some_reused {
+        self.report(group, weft, peers, distances)?;
+        if running.len() <= rivals.len() {
             println!("Peers' times come from an earlier run, so these ratios are only a guide.\n");
         }
         Ok(())
@@ -178,31 +180,29 @@ impl Bench<'_> {
             timed: Timed::Rows,
             ..*group
         };
-        let (mut weft, mut rival) = (Times::default(), Times::default());
-        self.weft.build(group, self.sources, self.built)?;
-        self.weft.build(&by_hand, self.sources, self.built)?;
-        for round in 1..=self.options.rounds {
-            eprintln!("{}: round {round} of {}", group.name, self.options.rounds);
-            self.run_round(&self.weft, group, &mut weft)?;
-            self.run_round(&self.weft, &by_hand, &mut rival)?;
-        }
+        let programs = [group, &by_hand];
+        (programs.iter()).try_for_each(|it| self.weft.build(it, self.sources, self.built))?;
+        let run =
+            |turn: usize, times: &mut Times| self.run_round(&self.weft, programs[turn], times);
+        let (mut times, distances) = self.take_turns(group, 2, run)?;
+        let (mut weft, rival) = (times.remove(0), times.remove(0));
         weft.keep_rows_of(&rival);
-        let peers = vec![(name, rival)];
-        self.report(&Table { group, weft, peers })?;
-        Ok(())
+        self.report(group, weft, vec![(name, rival)], distances)
     }
 
     fn compare_with_tool(&self, group: &Group, tool: &Tool) -> Result<()> {
-        let (mut weft, mut rival) = (Times::default(), Times::default());
         self.weft.build(group, self.sources, self.built)?;
-        for _ in 0..self.options.rounds {
-            self.run_round(&self.weft, group, &mut weft)?;
-            for row in weft.rows() {
-                tool.run(row, &mut rival)?;
+        let mut rows = Vec::new();
+        let (mut times, distances) = self.take_turns(group, 2, |turn, times| {
+            if turn == 0 {
+                self.run_round(&self.weft, group, times)?;
+                rows = Vec::from_iter(times.rows().into_iter().cloned());
+                return Ok(());
             }
-        }
-        let peers = vec![(tool.name, rival)];
-        self.report(&Table { group, weft, peers })
+            rows.iter().try_for_each(|row| tool.run(row, times))
+        })?;
+        let (weft, rival) = (times.remove(0), times.remove(0));
+        self.report(group, weft, vec![(tool.name, rival)], distances)
     }
 
     fn compare_with_limit(&self, group: &Group) -> Result<()> {
@@ -215,18 +215,38 @@ impl Bench<'_> {
         for row in weft.rows() {
             limit.add(row.clone(), MICROSECONDS_AN_EVENT);
         }
-        let peers = vec![("Limit", limit)];
-        self.report(&Table { group, weft, peers })
+        self.report(group, weft, vec![("Limit", limit)], Distances::default())
     }
 
-    fn report(&self, table: &Table) -> Result<()> {
+    /// Gives each of `turns` contenders its times in all rounds.
+    fn take_turns(
+        &self,
+        group: &Group,
+        turns: usize,
+        run: impl FnMut(usize, &mut Times) -> Result<()>,
+    ) -> Result<(Vec<Times>, Distances)> {
+        let rounds = (group.name, self.options.rounds as usize);
+        rounds::take_turns(rounds, turns, Distances::measure, run)
+    }
+
+    fn report(
+        &self,
+        group: &Group,
+        weft: Times,
+        peers: Vec<(&str, Times)>,
+        distances: Distances,
+    ) -> Result<()> {
+        let table = Table {
+            group,
+            weft,
+            peers,
+            distances,
+        };
         println!("{table}");
         if let Some(folder) = &self.options.save {
             fs::create_dir_all(folder)?;
-            fs::write(
-                folder.join(table.group.name).with_extension("md"),
-                table.to_string(),
-            )?;
+            let file = folder.join(group.name).with_extension("md");
+            fs::write(file, table.to_string())?;
             chart::draw(folder)?;
         }
         Ok(())

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::distance::Distances;
 use super::groups::Group;
 use super::times::{Row, Times};
 
@@ -9,6 +10,7 @@ pub struct Table<'a> {
     pub group: &'a Group,
     pub weft: Times,
     pub peers: Vec<(&'a str, Times)>,
+    pub distances: Distances,
 }
 
 impl Table<'_> {
@@ -82,7 +84,11 @@ impl fmt::Display for Table<'_> {
         let Group { name, ranks, .. } = self.group;
         writeln!(out, "### {name}\n")?;
         let plural = if *ranks == 1 { "" } else { "s" };
-        writeln!(out, "{ranks} rank{plural}. Median microseconds.\n")?;
+        let distances = &self.distances;
+        writeln!(
+            out,
+            "{ranks} rank{plural}. Median microseconds.{distances}\n"
+        )?;
         self.write_rows(out)?;
         self.write_means(out)
     }
@@ -126,6 +132,7 @@ mod tests {
             group: &GROUPS[0],
             weft,
             peers: vec![("L", left), ("R", right)],
+            distances: Distances::default(),
         }
         .to_string();
         assert_eq!(ratios_in(&table), [8.0, 0.5]);

@@ -35,10 +35,14 @@ impl Times {
         self.0.push((row, microseconds));
     }
 
+    pub fn append(&mut self, round: &Times) {
+        self.0.extend_from_slice(&round.0);
+    }
+
     /// Takes the rows that `newer` has from there, and keeps the others.
     pub fn replace_rows(&mut self, newer: &Times) {
         self.0.retain(|(row, _)| newer.median(row).is_none());
-        self.0.extend_from_slice(&newer.0);
+        self.append(newer);
     }
 
     pub fn keep_rows_of(&mut self, other: &Times) {
