@@ -10,9 +10,10 @@ use smallvec::{SmallVec, smallvec};
 
 use super::run::{Run, different_roots};
 use crate::coll::exchange::Exchange;
+use crate::coll::select::Machine;
 use crate::coll::span::{self, Pieces, Span};
 use crate::coll::team::{Team, Transfers};
-use crate::coll::{Algorithm, Collective, Partition, Reduction};
+use crate::coll::{Algorithm, Collective, Partition, Reduction, Shape};
 use crate::{Error, Result, error};
 
 /// A share of a copy that is shorter than this is not worth its system call.
@@ -63,11 +64,13 @@ pub(in crate::coll) enum Delivery {
 }
 
 /// How many of a block's first bytes its receiver copies. The sender copies the rest at the same
-/// time. A root takes the share that makes it finish with the others.
-fn receivers_share(collective: Collective, ranks: u32, len: usize) -> usize {
+/// time. A root takes the share that makes it finish with the others. On a crowded node it takes
+/// none: the others keep all cores busy, and would then have to wait for its turn on one.
+fn receivers_share(collective: Collective, machine: Machine, len: usize) -> usize {
+    let ranks = machine.ranks;
     let roots_share = |shares: u32| {
         Some(len / shares as usize)
-            .filter(|&share| share >= SHORTEST_SHARE)
+            .filter(|&share| share >= SHORTEST_SHARE && machine.shape != Shape::Crowded)
             .unwrap_or(0)
     };
     match collective {
@@ -137,7 +140,7 @@ impl Team<'_> {
         sources: &[u32],
     ) -> Result<()> {
         let (places, reports) = (run.next_step(), run.next_step());
-        let (me, size) = (self.me(), self.size());
+        let (me, size, machine) = (self.me(), self.size(), self.plan.machine);
         run.stay_for_reports();
         run.show(places, collective);
         let root = root_number(exchange.root);
@@ -189,7 +192,7 @@ impl Team<'_> {
             } else {
                 exchange.receive.get(peer)
             };
-            if sends && receivers_share(collective, size, block.len()) == block.len() {
+            if sends && receivers_share(collective, machine, block.len()) == block.len() {
                 reporters.push((peer, sends));
                 continue;
             }
@@ -213,7 +216,7 @@ impl Team<'_> {
             } else {
                 (theirs.len, block.len())
             };
-            let cut = receivers_share(collective, size, len);
+            let cut = receivers_share(collective, machine, len);
             let share = if sends { cut..len } else { 0..cut };
             if share.len() < len {
                 reporters.push((peer, sends));
