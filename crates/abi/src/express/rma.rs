@@ -4,11 +4,11 @@ use weft_core::{Direction, Entered, Flush, LockKind, Update};
 use weft_datatype::{Basic, Builtin};
 
 use super::{builtin, object};
-use crate::Entry;
 use crate::bodies::lifecycle::ENGINE;
 use crate::bodies::rma::window::Win;
 use crate::call::GATE;
 use crate::prelude::*;
+use crate::{Abi, Entry};
 
 /// Runs `attempt` on the window, inside the gate.
 #[inline(always)]
@@ -36,8 +36,21 @@ fn elements<const N: usize>(
     .then_some((basic, len))
 }
 
+/// Runs `copy` and stores a complete request. If that fails, the checked path may safely copy again.
+#[inline(always)]
+unsafe fn with_request(
+    (win, rank): (&Win, i32),
+    (request, abi): (*mut c_void, Abi),
+    copy: impl FnOnce() -> bool,
+) -> Option<bool> {
+    (!request.is_null() && win.completes_at_once(rank) && copy()).then_some(())?;
+    // SAFETY: see the parent module.
+    let place = unsafe { Requests::at_address("request", request, abi) };
+    Some(win.engine().completed_request().ok()?.store(&place).is_ok())
+}
+
 macro_rules! copy {
-    ($name:ident, $direction:expr) => {
+    ($name:ident, $direction:expr $(, $request:ident)?) => {
         #[inline(always)]
         pub unsafe fn $name(
             origin: *mut c_void,
@@ -48,7 +61,8 @@ macro_rules! copy {
             count: i64,
             datatype: usize,
             win: usize,
-            _: Entry,
+            $($request: *mut c_void,)?
+            _entry: Entry,
         ) -> bool {
             (origin_count, origin_type) == (count, datatype)
                 && with_window(
@@ -57,9 +71,12 @@ macro_rules! copy {
                     |stay, win| {
                         let (_, len) = elements(stay, [origin], (count, datatype))?;
                         // SAFETY: see the parent module.
-                        Some(unsafe {
-                            win.try_copy($direction, origin.cast(), len, rank, displacement)
-                        })
+                        unsafe {
+                            let copy =
+                                || win.try_copy($direction, origin.cast(), len, rank, displacement);
+                            $(let copy = || with_request((win, rank), ($request, _entry.abi), copy);)?
+                            copy().into()
+                        }
                     },
                 )
         }
@@ -67,6 +84,8 @@ macro_rules! copy {
 }
 copy!(mpi_put, Direction::Write);
 copy!(mpi_get, Direction::Read);
+copy!(mpi_rput, Direction::Write, request);
+copy!(mpi_rget, Direction::Read, request);
 
 #[inline(always)]
 pub unsafe fn mpi_accumulate(

@@ -55,6 +55,15 @@ impl Window {
         }
     }
 
+    /// Whether a request for a [copy](Self::try_copy) would be valid, and complete at once.
+    #[inline(always)]
+    pub fn completes_at_once(&self, rank: i32) -> bool {
+        let is_mapped = |target: &Target| target.mapped.is_some();
+        self.epoch.get().is_passive()
+            && self.already_open(rank as u32).is_some_and(is_mapped)
+            && self.count_quiet_poll()
+    }
+
     /// Any accumulate, with packed operands.
     ///
     /// # Safety

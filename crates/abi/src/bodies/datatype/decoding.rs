@@ -7,15 +7,25 @@ use crate::prelude::*;
 
 /// A constructor's numbers, sorted into the three arrays that `MPI_Type_get_contents` fills.
 #[derive(Default)]
-struct Numbers {
+struct Numbers<Array> {
     /// A large-count constructor has its counts and addresses in `large_counts`.
     large: bool,
-    integers: Vec<i64>,
-    addresses: Vec<i64>,
-    large_counts: Vec<i64>,
+    integers: Array,
+    addresses: Array,
+    large_counts: Array,
 }
 
-impl Numbers {
+/// An array of which only the length is kept.
+#[derive(Default)]
+struct Length(usize);
+
+impl Extend<i64> for Length {
+    fn extend<I: IntoIterator<Item = i64>>(&mut self, values: I) {
+        self.0 += values.into_iter().count();
+    }
+}
+
+impl<Array: Default + Extend<i64>> Numbers<Array> {
     fn integers(&mut self, values: impl IntoIterator<Item = i32>) -> &mut Self {
         self.integers.extend(values.into_iter().map(i64::from));
         self
@@ -27,7 +37,7 @@ impl Numbers {
         } else {
             &mut self.integers
         }
-        .extend(values);
+        .extend(values.iter().copied());
         self
     }
 
@@ -37,7 +47,7 @@ impl Numbers {
         } else {
             &mut self.addresses
         }
-        .extend(values);
+        .extend(values.iter().copied());
         self
     }
 
@@ -185,21 +195,15 @@ pub fn envelope(
     datatype: &Datatype,
 ) -> Result<(usize, usize, usize, usize, &'static Constant)> {
     let Numbers {
-        integers,
-        addresses,
-        large_counts,
+        integers: Length(integers),
+        addresses: Length(addresses),
+        large_counts: Length(large_counts),
         ..
     } = Numbers::of(call, datatype)?;
     let constructor = datatype.constructor();
     let types = constructor.map_or(0, |constructor| constructor.types().len());
     let combiner = constructor.map_or(MPI_COMBINER_NAMED, combiner);
-    Ok((
-        integers.len(),
-        addresses.len(),
-        large_counts.len(),
-        types,
-        combiner,
-    ))
+    Ok((integers, addresses, large_counts, types, combiner))
 }
 
 #[allow(clippy::too_many_arguments, reason = "the standard's parameters")]
@@ -221,7 +225,7 @@ pub fn contents(
             "{datatype} is a named type, which has no contents"
         ));
     };
-    let numbers = Numbers::of(call, datatype.get()?)?;
+    let numbers = Numbers::<Vec<i64>>::of(call, datatype.get()?)?;
     let require_room = |room: Int, needed: usize| match room.get::<usize>()? < needed {
         true => Err(error!(Arg, "{room} is too few: the datatype has {needed}")),
         false => Ok(()),

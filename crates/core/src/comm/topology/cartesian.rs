@@ -23,6 +23,8 @@ impl Dimension {
 #[derive(Clone, Debug)]
 pub struct Cartesian {
     dimensions: Box<[Dimension]>,
+    /// The distance in ranks between neighbours along each dimension.
+    strides: Box<[u32]>,
 }
 
 impl Cartesian {
@@ -44,9 +46,20 @@ impl Cartesian {
             len: len as u32,
             periodic: period != 0,
         };
-        Ok(Self {
-            dimensions: dims.iter().zip(periods).map(dimension).collect(),
-        })
+        Ok(Self::of(dims.iter().zip(periods).map(dimension).collect()))
+    }
+
+    fn of(dimensions: Box<[Dimension]>) -> Self {
+        let mut stride: u32 = dimensions.iter().map(|it| it.len).product();
+        let next = |dimension: &Dimension| {
+            stride /= dimension.len;
+            stride
+        };
+        let strides = dimensions.iter().map(next).collect();
+        Self {
+            dimensions,
+            strides,
+        }
     }
 
     pub fn dimensions(&self) -> &[Dimension] {
@@ -61,16 +74,13 @@ impl Cartesian {
             .product()
     }
 
-    /// Each dimension, with the distance in ranks between neighbours along it.
+    #[inline]
     fn strided(&self) -> impl Iterator<Item = (Dimension, u32)> + '_ {
-        self.dimensions
-            .iter()
-            .scan(self.size(), |stride, &dimension| {
-                *stride /= dimension.len;
-                Some((dimension, *stride))
-            })
+        let dimensions = self.dimensions.iter().copied();
+        dimensions.zip(self.strides.iter().copied())
     }
 
+    #[inline]
     pub fn coordinates(&self, rank: u32) -> impl Iterator<Item = u32> + '_ {
         self.strided()
             .map(move |(dimension, stride)| rank / stride % dimension.len)
@@ -133,12 +143,7 @@ impl Cartesian {
             ranks = ranks.into_iter().flat_map(line).collect();
         }
         ranks.iter_mut().for_each(|rank| *rank += origin);
-        (
-            Self {
-                dimensions: kept.into(),
-            },
-            ranks,
-        )
+        (Self::of(kept.into()), ranks)
     }
 }
 
