@@ -38,9 +38,10 @@ const TIMED_RETURNS: u8 = 128;
 /// keep step it takes no line that the sender has just fetched.
 const WRITE_AHEAD: u32 = 6;
 const READ_AHEAD: u32 = 12;
-/// How many bytes of the next payload each end fetches.
-const WARMED_PER_SEND: u32 = 256;
-const PAYLOAD_READ_AHEAD: usize = 1024;
+/// How many bytes of a later payload each end fetches.
+const PAYLOAD_PREFETCH: usize = 1024;
+/// How many messages later. Copying one takes less time than fetching the next.
+const PAYLOADS_AHEAD: u32 = 3;
 
 /// Which of the pair a rank is.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -201,11 +202,11 @@ impl Channel {
         cpu::prefetch_to_read(std::ptr::from_ref(ahead).cast());
     }
 
-    /// Fetches the start of the next payload, and the cell after it, while this one is copied.
+    /// Fetches the start of a later payload, and the cell after it, while this one is copied.
     #[inline(always)]
-    fn prefetch_next_payload(&self) {
+    fn prefetch_later_payload(&self) {
         let ring = &self.incoming;
-        let next = ring.cell_position.wrapping_add(1);
+        let next = ring.cell_position.wrapping_add(PAYLOADS_AHEAD);
         let cell = self.cell(ring, next);
         // Acquire: as in `peek`.
         let state = cell.state.load(Ordering::Acquire);
@@ -217,7 +218,7 @@ impl Channel {
         let locate = |form, place, len| self.incoming_payload(form, place, len);
         // SAFETY: the mark is that of the position, and a stale cell's is a lap behind.
         let Arrival { payload, len, .. } = unsafe { cell.read(state, locate) };
-        for offset in (0..len.min(PAYLOAD_READ_AHEAD)).step_by(LINE) {
+        for offset in (0..len.min(PAYLOAD_PREFETCH)).step_by(LINE) {
             cpu::prefetch_to_read(payload.wrapping_add(offset));
         }
     }
@@ -269,7 +270,7 @@ impl Channel {
             let arrival = unsafe { cell.read(state, locate) };
             self.prefetch_backlog();
             if arrival.len > INLINE {
-                self.prefetch_next_payload();
+                self.prefetch_later_payload();
             }
             return Some(arrival);
         }

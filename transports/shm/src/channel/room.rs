@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use weft_transport::TryAgain;
 
 use super::cell::Outside;
-use super::{Channel, INLINE, LINE, WARMED_PER_SEND, WRITE_AHEAD};
+use super::{Channel, INLINE, LINE, PAYLOAD_PREFETCH, WRITE_AHEAD};
 use crate::cpu;
 
 impl Channel {
@@ -17,7 +17,7 @@ impl Channel {
         cpu::prefetch_to_write(std::ptr::from_ref(ahead).cast());
         if len > INLINE && self.stores.wants_warm_lines(len) {
             self.to_warm = (self.to_warm + len as u32).min(self.geometry.ring_bytes / 2);
-            self.warm(WARMED_PER_SEND);
+            self.warm(PAYLOAD_PREFETCH as u32);
         }
     }
 
