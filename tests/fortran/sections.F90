@@ -29,6 +29,7 @@ program sections
   call polymorphism()
   call refusals()
   call counts_beyond_the_section()
+  call groups_of_different_sizes()
   call large_counts()
   call end_checks()
 contains
@@ -324,6 +325,14 @@ contains
     CHECK(class_of(e) == MPI_ERR_BUFFER)
     call MPI_Allgather(whole, 1, MPI_INTEGER, field(1, :ranks - 1, 1), 1, MPI_INTEGER, comm, e)
     CHECK(class_of(e) == MPI_ERR_BUFFER)
+    call MPI_Reduce_scatter_block(MPI_IN_PLACE, field(1, :2, 1), 2, MPI_INTEGER, MPI_SUM, comm, e)
+    CHECK(class_of(e) == MPI_ERR_BUFFER)
+    ! A bad datatype goes to the communicator's handler, and to no other.
+    call MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_ARE_FATAL)
+    call MPI_Bcast(field(1, :, 1), n, MPI_DATATYPE_NULL, 0, comm, e)
+    CHECK(class_of(e) == MPI_ERR_TYPE)
+    call MPI_Isend(field(1, :, 1), n, MPI_DATATYPE_NULL, right, 0, comm, request, e)
+    CHECK(class_of(e) == MPI_ERR_TYPE)
     CHECK(all(field == rank))
     ! Only the root's receive arguments count.
     unused = MPI_DATATYPE_NULL
@@ -332,6 +341,20 @@ contains
     CHECK(sum(field - rank) == merge(ranks * (ranks - 1) / 2, 0, rank == 0))
     call MPI_Type_free(backwards)
     call MPI_Comm_free(comm)
+  end subroutine
+
+  ! Rank 0 faces the two others. A vector has a block for each rank of the local group.
+  subroutine groups_of_different_sizes()
+    type(MPI_Comm) :: half, bridge
+    integer :: got(2)
+    call MPI_Comm_split(MPI_COMM_WORLD, min(rank, 1), 0, half)
+    call MPI_Intercomm_create(half, 0, MPI_COMM_WORLD, merge(1, 0, rank == 0), 0, bridge)
+    field(1, :2, 1) = [10, 20] + rank
+    got = 0
+    call MPI_Reduce_scatter_block(field(1, :2, 1), got, merge(2, 1, rank == 0), MPI_INTEGER, MPI_SUM, bridge)
+    CHECK(all(got == merge([23, 43], [10 * rank, 0], rank == 0)))
+    call MPI_Comm_free(bridge)
+    call MPI_Comm_free(half)
   end subroutine
 
   subroutine large_counts()

@@ -6,8 +6,11 @@ use std::ptr::{from_ref, null_mut};
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
 
+use weft_core::Neighbors;
+
+use crate::call::Subject;
 use crate::prelude::*;
-use crate::{Abi, sentinels};
+use crate::{Abi, Entry, sentinels};
 
 /// Stands for an array section that the call cannot take. No ABI gives this address a meaning.
 pub(crate) const SECTION_WITH_GAPS: usize = 3;
@@ -52,6 +55,38 @@ pub unsafe fn constant(name: *const c_char, abi: Abi) -> isize {
         (None, "WEFT_SECTION_WITH_GAPS") => SECTION_WITH_GAPS as isize,
         (None, _) => 0,
     }
+}
+
+/// Asks about an object unseen by tools and error handlers, since the program has made no such call.
+/// An invalid handle gives zeros, and is left for the program's own call to refuse.
+fn describe<T: Kind, const N: usize>(
+    handle: usize,
+    abi: Abi,
+    ask: impl FnOnce(&T) -> [i64; N],
+) -> [i64; N] {
+    let (entry, mut facts) = (Entry { abi, large: false }, [0; N]);
+    Call::run(&"", entry, Subject::NO_HANDLER, true, |call| {
+        facts = Handle::new(call, "", handle).get().map_or(facts, ask);
+        Ok(())
+    });
+    facts
+}
+
+/// Its rank, its size, that of its remote group, and its numbers of sources and of destinations.
+pub fn describe_comm(handle: usize, abi: Abi) -> [i64; 5] {
+    describe(handle, abi, |comm: &Rc<Comm>| {
+        let remote = comm.peers().size() * u32::from(comm.is_inter());
+        let degrees = |it: &Neighbors| [it.sources.len(), it.destinations.len()].map(|n| n as u32);
+        let [sources, destinations] = comm.neighbors().map_or([0; 2], degrees);
+        [comm.rank(), comm.size(), remote, sources, destinations].map(i64::from)
+    })
+}
+
+/// Its extent, true lower bound and true extent.
+pub fn describe_datatype(handle: usize, abi: Abi) -> [i64; 3] {
+    describe(handle, abi, |it: &Datatype| {
+        [it.extent(), it.true_lb(), it.true_extent()].map(|bytes| bytes as i64)
+    })
 }
 
 thread_local! {

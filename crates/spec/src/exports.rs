@@ -19,6 +19,12 @@ pub fn exports(abi: Abi) -> String {
         "#[unsafe(no_mangle)]\nunsafe extern \"C\" fn weft_constant(name: *const c_void) -> isize \
          {{ unsafe {{ weft_abi::fortran::constant(name.cast(), Abi::{abi:?}) }} }}\n"
     );
+    for (name, facts) in [("describe_comm", 5), ("describe_datatype", 3)] {
+        source += &format!(
+            "#[unsafe(no_mangle)]\nextern \"C\" fn weft_{name}(handle: usize, facts: &mut [i64; {facts}]) \
+             {{ *facts = weft_abi::fortran::{name}(handle, Abi::{abi:?}) }}\n"
+        );
+    }
     for (index, procedure) in procedures().iter().enumerate() {
         for symbol in procedure.symbols(abi) {
             source += &functions(index, procedure, &symbol, abi);

@@ -72,11 +72,14 @@ fn fortran_calls_have_the_lines_of_the_program() {
         return;
     }
     let listing = run(r#"
-        printf '%s\n' 'use mpi_f08' 'call MPI_Init()' 'do i = 1, 3' \
+        printf '%s\n' 'use mpi_f08; integer :: a(4)' 'call MPI_Init()' 'do i = 1, 3' \
             'call MPI_Barrier(MPI_COMM_WORLD)' 'call MPI_Barrier(MPI_COMM_SELF)' \
-            'end do' 'call MPI_Finalize()' 'end' >steps.f90
+            'end do' 'call MPI_Bcast(a(::2), 2, MPI_INTEGER, 0, MPI_COMM_WORLD)' \
+            'call MPI_Finalize()' 'end' >steps.f90
         mpifort -g steps.f90 -o steps; mpiexec --trace t -n 1 ./steps
         list t | grep ' from .*:' | awk '{ printf "%s %s, ", $2, $NF }'"#);
     let barriers = "MPI_Barrier steps.f90:4, MPI_Barrier steps.f90:5, ".repeat(3);
-    (listing.succeeded()).printed(&format!("{barriers}MPI_Finalize steps.f90:7"));
+    (listing.succeeded()).printed(&format!(
+        "{barriers}MPI_Bcast steps.f90:7, MPI_Finalize steps.f90:8"
+    ));
 }

@@ -8,6 +8,8 @@ use crate::{Place, sentinels};
 
 unsafe extern "C" {
     fn weft_constant(name: *const c_char) -> isize;
+    pub safe fn weft_describe_comm(handle: usize, facts: &mut [i64; 5]);
+    pub safe fn weft_describe_datatype(handle: usize, facts: &mut [i64; 3]);
     pub safe fn weft_announce_fortran_integer(place: Place, bytes: usize);
     safe static MPI_F_STATUS_IGNORE: AtomicPtr<u8>;
     safe static MPI_F_STATUSES_IGNORE: AtomicPtr<u8>;

@@ -3,10 +3,10 @@
 use std::iter::zip;
 use std::ops::Range;
 
-use crate::Place;
 use crate::arguments::{Handles, place_of};
 use crate::descriptor::Array;
 use crate::entries::*;
+use crate::{Place, abi};
 
 /// `count` things, `stride` bytes apart.
 #[derive(Clone, Copy)]
@@ -89,9 +89,10 @@ impl Section {
 
     /// Whether some of `count` elements of `datatype` would lie outside the packed section.
     pub fn is_overrun_by(&self, count: i64, datatype: usize) -> bool {
-        let Some((extent, data)) = (count > 0).then(|| bounds(datatype)).flatten() else {
+        if count <= 0 {
             return false;
-        };
+        }
+        let (extent, data) = bounds(datatype);
         let last = extent.saturating_mul(count as isize - 1);
         let start = data.start.saturating_add(last.min(0));
         let end = data.end.saturating_add(last.max(0));
@@ -140,20 +141,17 @@ fn for_each_run(first: Place, repeats: &[Repeat], visit: &mut impl FnMut(Place))
     }
 }
 
-/// The extent of a datatype, and where its data lies.
-fn bounds(datatype: usize) -> Option<(isize, Range<isize>)> {
-    let [mut lower, mut extent, mut start, mut len] = [0isize; 4];
-    // SAFETY: each output is an `MPI_Aint`.
-    let is_valid = unsafe {
-        PMPI_Type_get_extent(datatype, place_of(&mut lower), place_of(&mut extent)) == 0
-            && PMPI_Type_get_true_extent(datatype, place_of(&mut start), place_of(&mut len)) == 0
-    };
-    is_valid.then_some((extent, start..start + len))
+/// The extent of a datatype, and where its data lies. An invalid one has none.
+fn bounds(datatype: usize) -> (isize, Range<isize>) {
+    let mut facts = [0; _];
+    abi::weft_describe_datatype(datatype, &mut facts);
+    let [extent, start, len] = facts.map(|bytes| bytes as isize);
+    (extent, start..start + len)
 }
 
 /// The extent of a datatype whose data lies between 0 and that extent.
 fn tiling_extent(datatype: usize) -> Option<usize> {
-    let (extent, data) = bounds(datatype)?;
+    let (extent, data) = bounds(datatype);
     (extent > 0 && data.start >= 0 && data.end <= extent).then_some(extent as usize)
 }
 

@@ -141,15 +141,19 @@ impl Body {
         format!("{read}({})", parameter.rust_name())
     }
 
-    /// The number of elements in an array that has to be converted.
+    /// The number of elements in an array that has to be converted, or of blocks in a buffer.
     fn length(&self, array: &Parameter) -> String {
+        let if_in_place = |then, otherwise| {
+            let sendbuf = &self.arguments[0];
+            format!("if lengths::is_in_place({sendbuf}) {{ {then} }} else {{ {otherwise} }}")
+        };
         let length = match (self.specific.role(array), array.length) {
-            ("per_peer", _) => "lengths::peers(comm)".to_owned(),
-            ("per_peer_unless_in_place", _) => {
-                format!("lengths::senders({}, comm)", self.arguments[0])
-            }
-            ("per_source", _) => "lengths::neighbors(comm).0".to_owned(),
-            ("per_destination", _) => "lengths::neighbors(comm).1".to_owned(),
+            ("per_peer", _) => "lengths::of(comm).peers".to_owned(),
+            ("per_peer_unless_in_place", _) => if_in_place("0", "lengths::of(comm).peers"),
+            ("per_member", _) => "lengths::of(comm).members".to_owned(),
+            ("per_member_if_in_place", _) => if_in_place("lengths::of(comm).members", "1"),
+            ("per_source", _) => "lengths::of(comm).sources".to_owned(),
+            ("per_destination", _) => "lengths::of(comm).destinations".to_owned(),
             (_, None | Some("")) => "int(count)".to_owned(),
             (_, Some(name)) => self.value(self.find(|each| each.name == name).expect(name)),
         };
@@ -219,7 +223,7 @@ impl Body {
             count += &format!(".saturating_mul({})", self.length(buffer));
         }
         if self.find(|each| each.kind.name == "root").is_some() {
-            count = format!("if lengths::is_inter(comm) {{ 0 }} else {{ {count} }}");
+            count = format!("if lengths::of(comm).is_inter {{ 0 }} else {{ {count} }}");
         }
         format!("({count}, handle({}))", datatype.rust_name())
     }
