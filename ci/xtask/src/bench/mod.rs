@@ -31,6 +31,7 @@ use times::{Row, Times};
 
 /// Ends a job that hangs. Each row bounds its own time, so no healthy job comes near it.
 const JOB_SECONDS: u32 = 600;
+const ALL_ROWS: &str = "^";
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -38,9 +39,9 @@ pub struct Options {
     #[arg(value_parser = PossibleValuesParser::new(GROUPS.iter().map(|group| group.name)))]
     group: Option<String>,
     /// Run only the rows whose names match this POSIX extended regular expression
-    #[arg(long, value_name = "REGEX", default_value = "^")]
+    #[arg(long, value_name = "REGEX", default_value = ALL_ROWS)]
     rows: String,
-    /// How many times each MPI runs the group, taking turns
+    /// How many of each MPI's jobs count. One that meets another placement of the cores is run again
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
     rounds: u32,
     /// The time spent on each row in each round
@@ -126,8 +127,12 @@ impl Bench<'_> {
         self.weft.build(group, self.sources, self.built)?;
         // A trial tells which rows there are.
         let mut trial = Times::default();
-        if self.options.reuse_peers {
+        if self.options.reuse_peers || self.options.rows != ALL_ROWS {
             self.run_round(&self.weft, group, &mut trial)?;
+            if trial.rows().is_empty() {
+                eprintln!("No row of {} matches '{}'.", group.name, self.options.rows);
+                return Ok(());
+            }
         }
         let takes_part = |peer: &&Contender| peer.takes_part_in(group);
         let rivals: Vec<_> = self.peers.iter().filter(takes_part).collect();
@@ -151,10 +156,6 @@ impl Bench<'_> {
             outcome
         })?;
         let weft = std::mem::take(&mut times[0]);
-        if weft.rows().is_empty() {
-            eprintln!("No row of {} matches '{}'.", group.name, self.options.rows);
-            return Ok(());
-        }
 
         let mut peers = Vec::new();
         for &peer in &rivals {

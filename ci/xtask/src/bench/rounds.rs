@@ -13,7 +13,8 @@ struct Job(Times, Distances);
 
 /// Has `run` time each of `turns` contenders in `rounds` rounds, and gives the times of each.
 ///
-/// A job counts if it met the usual distance. A contender that never does keeps all of its jobs.
+/// A job counts if it met the usual distance. A row that no such job finished is taken from all of
+/// its contender's jobs.
 pub fn take_turns(
     (group, rounds): (&str, usize),
     turns: usize,
@@ -36,15 +37,19 @@ pub fn take_turns(
     }
     let mut met = Distances::default();
     let sum = |jobs: &Vec<Job>| {
-        let mut kept = Vec::from_iter(counted(jobs, &seen));
-        if kept.is_empty() {
-            kept.extend(jobs);
-        }
-        let mut sum = Times::default();
-        for Job(times, distances) in kept {
+        let (mut sum, mut rest) = (Times::default(), Times::default());
+        for Job(times, distances) in counted(jobs, &seen) {
             sum.append(times);
             met.0.extend(&distances.0);
         }
+        for Job(times, distances) in jobs {
+            let missing = times.without_rows_of(&sum);
+            if !missing.rows().is_empty() {
+                rest.append(&missing);
+                met.0.extend(&distances.0);
+            }
+        }
+        sum.append(&rest);
         sum
     };
     let times = contenders.iter().map(sum).collect();

@@ -84,11 +84,13 @@ impl fmt::Display for Table<'_> {
         let Group { name, ranks, .. } = self.group;
         writeln!(out, "### {name}\n")?;
         let plural = if *ranks == 1 { "" } else { "s" };
-        let distances = &self.distances;
-        writeln!(
+        let all = self.peers.iter().map(|peer| &peer.1).chain([&self.weft]);
+        let jobs = all.flat_map(Times::samples).min().unwrap_or(0);
+        write!(
             out,
-            "{ranks} rank{plural}. Median microseconds.{distances}\n"
+            "{ranks} rank{plural}. Median microseconds of {jobs} or more jobs."
         )?;
+        writeln!(out, "{}\n", self.distances)?;
         self.write_rows(out)?;
         self.write_means(out)
     }

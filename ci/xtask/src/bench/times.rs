@@ -41,8 +41,19 @@ impl Times {
 
     /// Takes the rows that `newer` has from there, and keeps the others.
     pub fn replace_rows(&mut self, newer: &Times) {
-        self.0.retain(|(row, _)| newer.median(row).is_none());
+        *self = self.without_rows_of(newer);
         self.append(newer);
+    }
+
+    pub fn without_rows_of(&self, other: &Times) -> Self {
+        let is_new = |(row, _): &&(Row, f64)| other.median(row).is_none();
+        Self(self.0.iter().filter(is_new).cloned().collect())
+    }
+
+    /// How many times each row was measured.
+    pub fn samples(&self) -> impl Iterator<Item = usize> {
+        let count = |row: &Row| self.0.iter().filter(|sample| sample.0 == *row).count();
+        self.rows().into_iter().map(count)
     }
 
     pub fn keep_rows_of(&mut self, other: &Times) {
