@@ -18,7 +18,7 @@ mod rma;
 pub use collective::Empty;
 pub use query::*;
 pub use rma::*;
-use weft_core::{Entered, Peer, Status};
+use weft_core::{Engine, Entered, Peer, Status};
 use weft_datatype::Builtin;
 
 use crate::bodies::lifecycle::ENGINE;
@@ -117,6 +117,14 @@ pub unsafe fn mpi_recv(
     }
     // SAFETY: see the module.
     unsafe { comm.try_receive(&buffer, source, tag, report) }
+}
+
+/// Stores a request that is already complete, in a `place` that is not null.
+#[inline(always)]
+unsafe fn store_completed(engine: &Engine, place: *mut c_void, abi: Abi) -> Option<()> {
+    // SAFETY: see the module.
+    let place = unsafe { Requests::at_address("request", place, abi) };
+    engine.completed_request().ok()?.store(&place).ok()
 }
 
 /// Stores the request that `start` gives.

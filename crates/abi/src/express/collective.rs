@@ -2,7 +2,7 @@
 
 use weft_datatype::Datatype;
 
-use super::{builtin, object};
+use super::{builtin, object, store_completed};
 use crate::Entry;
 use crate::bodies::lifecycle::ENGINE;
 use crate::call::GATE;
@@ -36,8 +36,7 @@ impl Empty<'_> {
             .filter(|_| is_valid)?;
         for &place in self.request {
             // SAFETY: see the parent module.
-            let place = unsafe { Requests::at_address("request", place, abi) };
-            engine.completed_request().ok()?.store(&place).ok()?;
+            unsafe { store_completed(engine, place, abi) }?;
         }
         skip();
         Some(())

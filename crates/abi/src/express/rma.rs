@@ -3,12 +3,12 @@
 use weft_core::{Direction, Entered, Flush, LockKind, Update};
 use weft_datatype::{Basic, Builtin};
 
-use super::{builtin, object};
+use super::{builtin, object, store_completed};
+use crate::Entry;
 use crate::bodies::lifecycle::ENGINE;
 use crate::bodies::rma::window::Win;
 use crate::call::GATE;
 use crate::prelude::*;
-use crate::{Abi, Entry};
 
 /// Runs `attempt` on the window, inside the gate.
 #[inline(always)]
@@ -36,21 +36,8 @@ fn elements<const N: usize>(
     .then_some((basic, len))
 }
 
-/// Runs `copy` and stores a complete request. If that fails, the checked path may safely copy again.
-#[inline(always)]
-unsafe fn with_request(
-    (win, rank): (&Win, i32),
-    (request, abi): (*mut c_void, Abi),
-    copy: impl FnOnce() -> bool,
-) -> Option<bool> {
-    (!request.is_null() && win.completes_at_once(rank) && copy()).then_some(())?;
-    // SAFETY: see the parent module.
-    let place = unsafe { Requests::at_address("request", request, abi) };
-    Some(win.engine().completed_request().ok()?.store(&place).is_ok())
-}
-
 macro_rules! copy {
-    ($name:ident, $direction:expr $(, $request:ident)?) => {
+    ($name:ident, $direction:expr, $entry:ident $(, $request:ident)?) => {
         #[inline(always)]
         pub unsafe fn $name(
             origin: *mut c_void,
@@ -62,7 +49,7 @@ macro_rules! copy {
             datatype: usize,
             win: usize,
             $($request: *mut c_void,)?
-            _entry: Entry,
+            $entry: Entry,
         ) -> bool {
             (origin_count, origin_type) == (count, datatype)
                 && with_window(
@@ -70,22 +57,24 @@ macro_rules! copy {
                     #[inline(always)]
                     |stay, win| {
                         let (_, len) = elements(stay, [origin], (count, datatype))?;
-                        // SAFETY: see the parent module.
+                        $((!$request.is_null() && win.admit_complete_request(rank)).then_some(())?;)?
+                        // SAFETY: see the parent module. If no request is left, the checked path
+                        // copies the same bytes again and reports that.
                         unsafe {
-                            let copy =
-                                || win.try_copy($direction, origin.cast(), len, rank, displacement);
-                            $(let copy = || with_request((win, rank), ($request, _entry.abi), copy);)?
-                            copy().into()
+                            win.try_copy($direction, origin.cast(), len, rank, displacement)
+                                .then_some(())?;
+                            $(store_completed(win.engine(), $request, $entry.abi)?;)?
                         }
+                        Some(true)
                     },
                 )
         }
     };
 }
-copy!(mpi_put, Direction::Write);
-copy!(mpi_get, Direction::Read);
-copy!(mpi_rput, Direction::Write, request);
-copy!(mpi_rget, Direction::Read, request);
+copy!(mpi_put, Direction::Write, _entry);
+copy!(mpi_get, Direction::Read, _entry);
+copy!(mpi_rput, Direction::Write, entry, request);
+copy!(mpi_rget, Direction::Read, entry, request);
 
 #[inline(always)]
 pub unsafe fn mpi_accumulate(

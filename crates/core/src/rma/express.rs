@@ -55,9 +55,10 @@ impl Window {
         }
     }
 
-    /// Whether a request for a [copy](Self::try_copy) would be valid, and complete at once.
+    /// Whether a request for a [copy](Self::try_copy) would be valid, and complete at once. If so,
+    /// the call counts towards a turn of progress.
     #[inline(always)]
-    pub fn completes_at_once(&self, rank: i32) -> bool {
+    pub fn admit_complete_request(&self, rank: i32) -> bool {
         let is_mapped = |target: &Target| target.mapped.is_some();
         self.epoch.get().is_passive()
             && self.already_open(rank as u32).is_some_and(is_mapped)

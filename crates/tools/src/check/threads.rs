@@ -99,6 +99,8 @@ mod tests {
     fn a_program_named_like_the_library_keeps_its_threads() {
         let status = |name, blocked| format!("Name:\t{name}\nSigBlk:\t{blocked}\n");
         assert!(is_own(&status("weft-helper", "fffffffe7ffbfeff")));
+        assert!(is_own(&status("async", "fffffffe7ffbfeff")));
+        assert!(!is_own(&status("async", "0000000000000000")));
         assert!(!is_own(&status("weft-demo", "0000000000000002")));
         assert!(!is_own(&status("demo", "fffffffe7ffbfeff")));
     }
