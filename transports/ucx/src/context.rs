@@ -6,9 +6,9 @@ use std::ptr::null_mut;
 
 use weft_ucx_sys::*;
 
-use crate::Config;
 use crate::library::{self, check};
 use crate::settings::Settings;
+use crate::{Config, requests};
 
 /// How the names of UCX's transports for RDMA hardware begin.
 const RDMA: [&str; 4] = ["rc_", "dc_", "ud_", "srd/"];
@@ -25,8 +25,12 @@ impl Context {
         let (ucp, mut handle) = (library::load()?, null_mut());
         let settings = Settings::read(ucp, config.has_rdma_port)?;
         let features = UCP_FEATURE_AM | UCP_FEATURE_RMA | UCP_FEATURE_AMO64 | UCP_FEATURE_WAKEUP;
+        let fields = UCP_PARAM_FIELD_FEATURES
+            | UCP_PARAM_FIELD_ESTIMATED_NUM_EPS
+            | UCP_PARAM_FIELD_REQUEST_INIT;
         let parameters = ucp_params_t {
-            field_mask: (UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_ESTIMATED_NUM_EPS).into(),
+            field_mask: fields.into(),
+            request_init: Some(requests::clear),
             features: features.into(),
             // In a large job UCX then prefers transports that keep nothing for each peer.
             estimated_num_eps: config.job_size as usize,
@@ -35,7 +39,8 @@ impl Context {
         // SAFETY: the parameters hold what their mask says. Nothing newer than 1.13 is used.
         let status =
             unsafe { ucp.ucp_init_version(1, 13, &parameters, settings.handle, &mut handle) };
-        check("ucp_init", status).map(|()| Self { ucp, handle })
+        let context = check("ucp_init", status).map(|()| Self { ucp, handle })?;
+        requests::learn_size(ucp, handle).map(|()| context)
     }
 
     pub fn version(&self) -> String {

@@ -8,6 +8,7 @@ mod keys;
 mod library;
 mod memory;
 mod operations;
+mod requests;
 mod settings;
 mod worker;
 

@@ -44,3 +44,11 @@ pub fn started(action: &str, returned: ucs_status_ptr_t) -> io::Result<Option<*m
         _ => Ok(Some(returned)),
     }
 }
+
+/// Major and minor.
+pub fn version(ucp: &Ucp) -> (u32, u32) {
+    let [mut major, mut minor, mut patch] = [0; 3];
+    // SAFETY: each pointer is a place for an answer.
+    unsafe { ucp.ucp_get_version(&mut major, &mut minor, &mut patch) };
+    (major, minor)
+}

@@ -8,7 +8,7 @@ use rustix::process::{Resource, getrlimit};
 use weft_fabric::with_default;
 use weft_ucx_sys::*;
 
-use crate::library::check;
+use crate::library::{self, check};
 
 pub struct Settings {
     ucp: &'static Ucp,
@@ -18,16 +18,15 @@ pub struct Settings {
 impl Settings {
     /// Older versions warn of a setting that no device uses, so they depend on the hardware.
     pub fn read(ucp: &'static Ucp, has_rdma_port: bool) -> io::Result<Self> {
-        let (mut handle, [mut major, mut minor, mut patch]) = (null_mut(), [0; 3]);
+        let mut handle = null_mut();
         // SAFETY: each pointer is null, which is allowed, or a place for an answer.
         unsafe {
-            ucp.ucp_get_version(&mut major, &mut minor, &mut patch);
             check(
                 "ucp_config_read",
                 ucp.ucp_config_read(null(), null(), &mut handle),
             )?;
         }
-        let (settings, version) = (Self { ucp, handle }, (major, minor));
+        let (settings, version) = (Self { ucp, handle }, library::version(ucp));
         // UCX's caches of registrations miss pages that go by a raw system call. Weft's serves instead.
         settings.prefer("", "RCACHE_ENABLE", c"n", version);
         if has_rdma_port && version < (1, 16) {

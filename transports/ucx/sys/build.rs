@@ -2,7 +2,7 @@ use std::error::Error;
 use std::path::Path;
 
 const FUNCTIONS: &str = "ucs_status_string|ucp_(get_version(_string)?|config_(read|modify|release)|init_version|cleanup\
-    |context_print_info|mem_(un)?map|rkey_(pack|buffer_release|destroy)|request_(free|check_status)\
+    |context_(print_info|query)|mem_(un)?map|rkey_(pack|buffer_release|destroy)|request_(free|check_status)\
     |worker_(create|destroy|query|release_address|progress|get_efd|arm|set_am_recv_handler|flush_nbx)\
     |ep_(create|close_nbx|flush_nbx|rkey_unpack)|am_(send_nbx|data_release)|(get|put|atomic_op)_nbx)";
 
