@@ -75,12 +75,14 @@ fn a_million_events_can_be_explored_and_names_stay_text() {
         "{callers:?}"
     );
 
-    let colours = page.evaluate(
+    // A bar's height is its share of the time, so no one line of pixels is sure to cross it.
+    let painted = page.evaluate(
         "const canvas = document.getElementById('timeline');
-         const pixels = canvas.getContext('2d').getImageData(200, 30, 900, 1).data;
-         new Set(new Uint32Array(pixels.buffer)).size",
+         const { data } = canvas.getContext('2d').getImageData(200, 0, 900, canvas.height);
+         const isColour = (rgb) => Math.max(...rgb) - Math.min(...rgb) > 30;
+         data.filter((_, at) => at % 4 == 0 && isColour(data.subarray(at, at + 3))).length",
     );
-    assert!(colours.as_u64().unwrap() >= 2, "the timeline is blank");
+    assert!(painted.as_u64().unwrap() >= 900, "the timeline is blank");
     let whole = page.text("range");
     assert_eq!(page.text("detail"), "Zoom in to see the messages.");
     page.mouse("Pressed", "timeline", [600.0, 10.0]);
